@@ -1,0 +1,1 @@
+//! Holdfast's cloud controller: tells cut-off nodes from dead ones.

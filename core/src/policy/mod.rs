@@ -1,0 +1,1 @@
+//! What the cloud makes of a silent node.

@@ -1,0 +1,1 @@
+//! How the hubs of a site elect a leader and vouch for each other.

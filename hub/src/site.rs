@@ -1,0 +1,1 @@
+//! What the hub does as a member of its site: certificates and the pool.

@@ -1,0 +1,8 @@
+//! Generates the gRPC code with protox, so that the build needs no protoc.
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=schema");
+    let descriptors = protox::compile(["peer.proto"], ["schema"])?;
+    tonic_prost_build::configure().compile_fds(descriptors)?;
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! Labels, annotations, subjects and ports. All of them are public and never change.
+
+/// The namespace that holds the nodes' leases.
+pub const LEASE_NAMESPACE: &str = "kube-node-lease";
+
+/// Node label: the pool that the node belongs to. A node cannot set it on itself.
+pub const POOL_LABEL: &str = "holdfast.node-restriction.kubernetes.io/pool";
+/// Node annotation: the node's pool, where a `nodeSelector` chose it and [`POOL_LABEL`] does not
+/// say so. It tells the hub which `NodePool` to read, and grants nothing.
+pub const POOL_ANNOTATION: &str = "holdfast.dev/pool";
+/// Node annotation: keep the node's pods while it is silent, for ever (`"true"`) or for a duration.
+pub const AUTONOMY: &str = "holdfast.dev/autonomy";
+
+/// Lease annotation: who renewed the lease in the node's place.
+pub const DELEGATED_BY: &str = "holdfast.dev/delegated-by";
+/// Lease annotation: [`DELEGATED_BY`] counts only while this equals `spec.renewTime`.
+pub const DELEGATED_RENEW_TIME: &str = "holdfast.dev/delegated-renew-time";
+/// The value of [`DELEGATED_BY`] when the controller is the delegate.
+pub const CLOUD_DELEGATE: &str = "cloud-ctrl";
+/// Lease annotation on a node's own renewal: its hub cannot delegate, for the reason given, so the
+/// renewal is no evidence against a silent peer.
+pub const NO_WITNESS: &str = "holdfast.dev/no-witness";
+/// Lease annotation on a node's own renewal: comma-separated peers that its hub knows to be alive
+/// and has not been able to delegate for.
+pub const ALIVE_PEERS: &str = "holdfast.dev/alive-peers";
+
+/// Reason on a held node's `Ready` condition: a peer renews its lease.
+pub const REASON_HEARTBEAT_DELEGATED: &str = "HeartbeatDelegated";
+/// Reason on a held node's `Ready` condition: nothing shows whether it is alive.
+pub const REASON_POOL_DISCONNECTED: &str = "PoolDisconnected";
+
+/// A node's user name is this and the node's name.
+pub const NODE_USER_PREFIX: &str = "system:node:";
+/// The group of all nodes.
+pub const NODES_GROUP: &str = "system:nodes";
+/// A hub's user name is this and its node's name.
+pub const HUB_USER_PREFIX: &str = "holdfast:hub:";
+/// The group of all hubs, and the only one in a hub's certificate.
+pub const HUBS_GROUP: &str = "holdfast:hubs";
+/// Label on the CertificateSigningRequests that hubs file; the controller looks at no others.
+pub const CERTIFICATE_LABEL: &str = "holdfast.dev/certificate";
+/// The value of [`CERTIFICATE_LABEL`] for a hub's own identity.
+pub const CERTIFICATE_IDENTITY: &str = "identity";
+/// The value of [`CERTIFICATE_LABEL`] for the certificate that a hub serves to pods.
+pub const CERTIFICATE_SERVING: &str = "serving";
+/// The signer of hub identities.
+pub const IDENTITY_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
+/// The signer of the certificates that hubs serve to pods.
+pub const SERVING_SIGNER: &str = "kubernetes.io/kubelet-serving";
+
+/// Response header on an answer from the cache, with the age of the data.
+pub const CACHE_HEADER: &str = "x-holdfast-cache";
+
+/// The hub's port for the kubelet.
+pub const KUBELET_PORT: u16 = 10261;
+/// The hub's port for health and metrics.
+pub const ADMIN_PORT: u16 = 10267;
+/// The hub's port for pods.
+pub const PODS_PORT: u16 = 10268;
+/// The hub's port for its peers.
+pub const PEER_PORT: u16 = 10270;

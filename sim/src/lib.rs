@@ -1,0 +1,1 @@
+//! A seeded simulator that checks Holdfast's promise on virtual time.

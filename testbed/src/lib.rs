@@ -1,0 +1,1 @@
+//! Real Kubernetes clusters in network namespaces, and partition drills on them.
