@@ -1,5 +1,9 @@
 //! Holdfast's node agent: a caching API proxy and a member of its site's pool.
 
+mod body;
+pub mod config;
 pub mod heartbeat;
+pub mod node_credential;
 pub mod site;
 pub mod state_file;
+pub mod uplink;

@@ -1,0 +1,63 @@
+//! The one body type that the hub sends, in either direction.
+
+use bytes::Bytes;
+use futures::{Stream, TryStreamExt};
+use http_body::Frame;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use tower::BoxError;
+
+pub(crate) type Body = UnsyncBoxBody<Bytes, BoxError>;
+
+pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into())
+        .map_err(|never| match never {})
+        .boxed_unsync()
+}
+
+pub(crate) fn streamed(
+    chunks: impl Stream<Item = Result<Bytes, BoxError>> + Send + 'static,
+) -> Body {
+    StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync()
+}
+
+/// A body that was read as far as a limit allows.
+pub(crate) enum Payload {
+    /// All of it, which can be examined and sent twice.
+    Whole(Bytes),
+    /// One that is over the limit, from its first byte.
+    Streamed(Body),
+}
+
+impl Payload {
+    pub(crate) async fn read(mut body: Body, limit: usize) -> Result<Self, BoxError> {
+        use futures::StreamExt;
+        let mut start = Vec::new();
+        while let Some(frame) = body.frame().await {
+            if let Some(chunk) = frame?.data_ref() {
+                start.extend_from_slice(chunk);
+            }
+            if start.len() > limit {
+                let start = futures::stream::iter([Ok(start.into())]);
+                return Ok(Self::Streamed(streamed(
+                    start.chain(body.into_data_stream()),
+                )));
+            }
+        }
+        Ok(Self::Whole(start.into()))
+    }
+
+    pub(crate) fn bytes(&self) -> Option<&Bytes> {
+        match self {
+            Self::Whole(bytes) => Some(bytes),
+            Self::Streamed(_) => None,
+        }
+    }
+
+    pub(crate) fn into_body(self) -> Body {
+        match self {
+            Self::Whole(bytes) => whole(bytes),
+            Self::Streamed(body) => body,
+        }
+    }
+}

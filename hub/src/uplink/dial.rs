@@ -1,0 +1,130 @@
+//! Opens connections to the API server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::client::conn::{http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use rustls::pki_types::ServerName;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tower::BoxError;
+
+use super::socket::{Route, Socket};
+use crate::body::Body;
+use crate::config::kubeconfig::Kubeconfig;
+use crate::node_credential::NodeCredential;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Ends one connection that has died on a live link, as when a NAT has forgotten it.
+const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(10);
+/// The same for a connection that only carries quiet watches. client-go pings after 30 s.
+const IDLE_PING: Duration = Duration::from_secs(45);
+/// The most that waits in the hub for one slow reader.
+const STREAM_WINDOW: u32 = 256 << 10;
+/// More than all streams' windows together, so that no reader holds up another.
+const CONNECTION_WINDOW: u32 = 1 << 30;
+
+/// The client certificate of a channel.
+pub(super) enum Credential {
+    None,
+    Node(Arc<NodeCredential>),
+    Fixed(Arc<CertifiedKey>),
+}
+
+impl Credential {
+    pub(super) fn key(&self) -> Option<Arc<CertifiedKey>> {
+        match self {
+            Self::None => None,
+            Self::Node(node) => Some(node.key()),
+            Self::Fixed(key) => Some(key.clone()),
+        }
+    }
+}
+
+pub(super) struct Dialer {
+    tls: ClientConfig,
+    server_name: Option<String>,
+}
+
+impl Dialer {
+    pub(super) fn new(kubeconfig: &Kubeconfig) -> Result<Self, rustls::Error> {
+        let mut roots = RootCertStore::empty();
+        for authority in &kubeconfig.cluster_ca {
+            roots.add(authority.clone())?;
+        }
+        let mut tls = ClientConfig::builder()
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        // A resumed session would carry one channel's certificate over to another.
+        tls.resumption = rustls::client::Resumption::disabled();
+        Ok(Self {
+            tls,
+            server_name: kubeconfig.tls_server_name.clone(),
+        })
+    }
+
+    pub(super) async fn http2(
+        &self,
+        route: &Arc<Route>,
+        key: Option<Arc<CertifiedKey>>,
+    ) -> Result<http2::SendRequest<Body>, BoxError> {
+        let stream = self.tls(route, key, b"h2").await?;
+        if stream.get_ref().1.alpn_protocol() != Some(b"h2") {
+            return Err(
+                "the server does not offer HTTP/2; let its load balancer pass TLS through".into(),
+            );
+        }
+        let (sender, connection) = http2::Builder::new(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_header_list_size(1 << 20)
+            .keep_alive_interval(IDLE_PING)
+            .handshake(TokioIo::new(stream))
+            .await?;
+        tokio::spawn(connection);
+        Ok(sender)
+    }
+
+    /// A connection for one request that may switch protocols.
+    pub(super) async fn http1(
+        &self,
+        route: &Arc<Route>,
+        key: Option<Arc<CertifiedKey>>,
+    ) -> Result<http1::SendRequest<Body>, BoxError> {
+        let stream = self.tls(route, key, b"http/1.1").await?;
+        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection.with_upgrades());
+        Ok(sender)
+    }
+
+    async fn tls(
+        &self,
+        route: &Arc<Route>,
+        key: Option<Arc<CertifiedKey>>,
+        protocol: &[u8],
+    ) -> Result<TlsStream<Socket>, BoxError> {
+        let mut tls = self.tls.clone();
+        tls.alpn_protocols = vec![protocol.to_vec()];
+        if let Some(key) = key {
+            tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(key));
+        }
+        let host = route.server.host();
+        let name = ServerName::try_from(self.server_name.as_deref().unwrap_or(host).to_owned())?;
+        let connect = async {
+            let stream = TcpStream::connect((host, route.server.port())).await?;
+            stream.set_nodelay(true)?;
+            socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(UNACKNOWLEDGED_TIMEOUT))?;
+            TlsConnector::from(Arc::new(tls))
+                .connect(name, Socket::new(stream, route.clone()))
+                .await
+        };
+        Ok(tokio::time::timeout(CONNECT_TIMEOUT, connect)
+            .await
+            .map_err(|_| "no answer")??)
+    }
+}
