@@ -2,6 +2,7 @@
 
 mod body;
 pub mod config;
+mod crypto;
 pub mod heartbeat;
 pub mod node_credential;
 pub mod site;

@@ -115,12 +115,7 @@ fn read(kubeconfig: &Kubeconfig, expected_name: Option<&str>) -> Result<(String,
     };
     let key = PrivateKeyDer::from_pem_slice(&kubeconfig.key.text)
         .map_err(|_| bad_key("the client-key is not a PEM private key"))?;
-    let key = CertifiedKey::from_der(
-        chain,
-        key,
-        rustls::ClientConfig::builder().crypto_provider(),
-    )
-    .map_err(|cause| {
+    let key = CertifiedKey::from_der(chain, key, &crate::crypto::provider()).map_err(|cause| {
         bad_key(&format!(
             "the client-key does not fit the client certificate ({cause})"
         ))

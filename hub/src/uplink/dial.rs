@@ -56,7 +56,8 @@ impl Dialer {
         for authority in &kubeconfig.cluster_ca {
             roots.add(authority.clone())?;
         }
-        let mut tls = ClientConfig::builder()
+        let mut tls = ClientConfig::builder_with_provider(crate::crypto::provider())
+            .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_no_client_auth();
         // A resumed session would carry one channel's certificate over to another.
