@@ -1,0 +1,295 @@
+//! One hub's side of the pool, as a state machine.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::kubelet::Kubelet;
+use super::seat::{Seat, Standing};
+use super::{
+    Answer, Attempt, Call, Delegation, Group, NodeName, RaftMessage, RaftState, Refusal, Roster,
+};
+use crate::Moment;
+
+/// How often [`PoolHub::handle_tick`] must be called.
+pub const TICK: Duration = Duration::from_millis(200);
+/// How long a connected hub may take to check its roster with the cloud before it abstains.
+const ROSTER_GRACE: Duration = Duration::from_secs(3);
+
+/// What a hub keeps on disk, so that its pool starts again with no cloud.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Saved {
+    pub(super) roster: Arc<Roster>,
+    pub(super) raft: RaftState,
+}
+
+/// What the hub can do at the API server.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Access {
+    /// The uplink is not known to be down.
+    pub uplink: bool,
+    /// The hub has a certificate that the API server has not refused.
+    pub identity: bool,
+    /// The last [`PoolHub::handle_roster`] is what the cloud says now.
+    pub roster_current: bool,
+}
+
+/// Something for the driver to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// Store this, or forget the pool, before sending any later [`Output::Raft`].
+    Save(Option<Saved>),
+    /// Send a Raft message. It may be lost.
+    Raft(NodeName, RaftMessage),
+    /// Call a peer, and hand in its reply if one comes.
+    Call(NodeName, Call),
+    /// Renew a lease, and always call [`PoolHub::handle_renewal_ended`] afterwards.
+    Renew(Delegation),
+}
+
+/// Why a hub's own renewals are no evidence against its silent peers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Abstention {
+    /// It could neither call them nor renew their leases.
+    NoIdentity,
+    /// It may not know of them.
+    NoRoster,
+}
+
+/// What a hub adds to its node's own renewals.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Testimony {
+    /// Set if the renewal is no evidence at all.
+    pub abstention: Option<Abstention>,
+    /// Peers that are alive although the hub has not got their leases renewed.
+    pub alive: Vec<NodeName>,
+}
+
+/// One hub's side of the pool.
+///
+/// Call [`Self::handle_tick`] every [`TICK`], and the other `handle_*` methods as things happen.
+/// After any of them, call [`Self::poll_output`] until it returns `None`.
+pub struct PoolHub {
+    name: NodeName,
+    access: Access,
+    roster_doubted_since: Option<Moment>,
+    kubelet: Kubelet,
+    seat: Option<Seat>,
+    outputs: VecDeque<Output>,
+    nonces: fastrand::Rng,
+    logger: slog::Logger,
+}
+
+impl PoolHub {
+    /// Starts from what the last run saved. `seed` must differ from run to run.
+    pub fn new(
+        now: Moment,
+        name: NodeName,
+        saved: Option<Saved>,
+        seed: u64,
+        logger: slog::Logger,
+    ) -> Self {
+        let mut nonces = fastrand::Rng::with_seed(seed);
+        Self {
+            seat: saved
+                .and_then(|saved| Seat::new(now, &name, saved.roster, &saved.raft, logger.clone())),
+            name,
+            access: Access::default(),
+            roster_doubted_since: None,
+            kubelet: Kubelet::new(nonces.u64(1 << 32..1 << 62)),
+            outputs: VecDeque::new(),
+            nonces,
+            logger,
+        }
+    }
+
+    /// Time has passed.
+    pub fn handle_tick(&mut self, now: Moment) {
+        let standing = Standing {
+            can_delegate: self.can_delegate(),
+            wants_delegate: self.kubelet.proof(now).is_some_and(|p| p.wants_delegate),
+        };
+        if let Some(seat) = &mut self.seat {
+            seat.handle_tick(now, standing);
+            seat.call_roll(
+                now,
+                standing.can_delegate,
+                &mut self.nonces,
+                &mut self.outputs,
+            );
+        }
+    }
+
+    /// The kubelet is renewing its lease.
+    pub fn handle_attempt(&mut self, attempt: Attempt) {
+        self.kubelet.handle_attempt(attempt);
+    }
+
+    /// The hub's access to the API server has changed.
+    pub fn handle_access(&mut self, now: Moment, access: Access) {
+        let doubted = access.uplink && !access.roster_current;
+        self.roster_doubted_since = doubted.then(|| self.roster_doubted_since.unwrap_or(now));
+        self.access = access;
+    }
+
+    /// The cloud says which pool the node is in, if any.
+    pub fn handle_roster(&mut self, now: Moment, roster: Option<Arc<Roster>>) {
+        let roster = roster.filter(|roster| roster.member(&self.name).is_some());
+        if roster.as_ref() == self.roster() {
+            return;
+        }
+        let previous = self.seat.take();
+        let fresh = RaftState::default();
+        self.seat = roster
+            .and_then(|roster| Seat::new(now, &self.name, roster, &fresh, self.logger.clone()));
+        match &mut self.seat {
+            Some(seat) => seat.succeed(previous),
+            None => self.outputs.push_back(Output::Save(None)),
+        }
+    }
+
+    /// The hub `from` sent a Raft message.
+    pub fn handle_raft(
+        &mut self,
+        now: Moment,
+        from: &NodeName,
+        message: &RaftMessage,
+    ) -> Result<(), Refusal> {
+        self.admit(now, from)?;
+        if let Some(seat) = &mut self.seat {
+            seat.handle_raft(from, message, &mut self.outputs);
+        }
+        Ok(())
+    }
+
+    /// The hub `from` asks for proof of life.
+    pub fn handle_call(
+        &mut self,
+        now: Moment,
+        from: &NodeName,
+        call: Call,
+    ) -> Result<Answer, Refusal> {
+        self.admit(now, from)?;
+        if let Some(roster) = call.roster.filter(|roster| self.takes_from_peer(roster)) {
+            self.handle_roster(now, Some(roster));
+        }
+        if let Some(seat) = &mut self.seat {
+            seat.handle_call(now, call.assured_except);
+        }
+        self.kubelet.handle_delegated(now, call.renewed_serial);
+        Ok(Answer {
+            nonce: call.nonce,
+            can_delegate: self.can_delegate(),
+            epoch: self.roster().map_or(0, |roster| roster.epoch()),
+            proof: self.kubelet.proof(now),
+        })
+    }
+
+    /// The hub `from` replied to the call with `nonce`.
+    pub fn handle_reply(
+        &mut self,
+        now: Moment,
+        from: &NodeName,
+        nonce: u64,
+        reply: Result<Answer, Refusal>,
+    ) {
+        let can_delegate = self.can_delegate();
+        let Some(seat) = &mut self.seat else { return };
+        match reply {
+            Ok(answer) => {
+                let peer = seat
+                    .handle_answer(now, from, answer)
+                    .filter(|_| can_delegate);
+                let renewal = peer.and_then(|peer| peer.start_renewal(from));
+                self.outputs.extend(renewal.map(Output::Renew));
+            }
+            Err(refusal) => {
+                if let Some(peer) = seat.peer(from) {
+                    peer.handle_refusal(now, nonce, refusal);
+                }
+            }
+        }
+    }
+
+    /// An [`Output::Renew`] has ended, with the write stored or not.
+    pub fn handle_renewal_ended(&mut self, delegation: &Delegation, stored: bool) {
+        if let Some(peer) = self
+            .seat
+            .as_mut()
+            .and_then(|seat| seat.peer(&delegation.node))
+        {
+            peer.handle_renewal_ended(delegation.proof.serial, stored);
+        }
+    }
+
+    /// The next thing to do.
+    pub fn poll_output(&mut self) -> Option<Output> {
+        if let Some(seat) = &mut self.seat {
+            seat.flush(&mut self.outputs);
+        }
+        self.outputs.pop_front()
+    }
+
+    /// What a renewal that the kubelet sends now must say.
+    pub fn testimony(&self, now: Moment) -> Testimony {
+        let doubted = |since: Moment| now.since(since) >= ROSTER_GRACE;
+        let abstention = if !self.access.identity {
+            Some(Abstention::NoIdentity)
+        } else if self.seat.is_none() || self.roster_doubted_since.is_some_and(doubted) {
+            Some(Abstention::NoRoster)
+        } else {
+            None
+        };
+        let others = self.seat.iter().flat_map(Seat::others);
+        let alive = others.filter(|(.., peer)| peer.is_alive_unhelped(now));
+        Testimony {
+            abstention,
+            alive: alive.map(|(_, name, _)| name.clone()).collect(),
+        }
+    }
+
+    /// The pool's membership, if the node is in one.
+    pub fn roster(&self) -> Option<&Arc<Roster>> {
+        Some(&self.seat.as_ref()?.roster)
+    }
+
+    /// The Raft group, and its term.
+    pub fn term(&self) -> Option<(Group, u64)> {
+        let election = &self.seat.as_ref()?.election;
+        Some((election.group(), election.term()))
+    }
+
+    /// The pool's leader, as far as this hub knows.
+    pub fn leader(&self) -> Option<&NodeName> {
+        self.seat.as_ref()?.election.leader()
+    }
+
+    /// The members that the pool has agreed are dead.
+    pub fn dead(&self) -> &[NodeName] {
+        self.seat.as_ref().map_or(&[], |seat| seat.election.dead())
+    }
+
+    fn can_delegate(&self) -> bool {
+        self.access.uplink && self.access.identity
+    }
+
+    fn admit(&self, now: Moment, from: &NodeName) -> Result<(), Refusal> {
+        let member = self.roster().and_then(|roster| roster.member(from));
+        if member.is_some() && *from != self.name {
+            return Ok(());
+        }
+        Err(Refusal {
+            kubelet_alive: self.kubelet.proof(now).is_some(),
+        })
+    }
+
+    /// A peer's word on membership counts only while the cloud's is not to be had.
+    fn takes_from_peer(&self, roster: &Roster) -> bool {
+        let newer = |own: &Arc<Roster>| own.pool() == roster.pool() && own.epoch() < roster.epoch();
+        !(self.access.uplink && self.access.roster_current)
+            && roster.member(&self.name).is_some()
+            && self.roster().is_some_and(newer)
+    }
+}

@@ -1,0 +1,152 @@
+//! One peer as its caller knows it: when to call, what it answered, and whether to renew its lease.
+
+use std::time::Duration;
+
+use super::{Answer, Delegation, NodeName, Refusal};
+use crate::Moment;
+
+/// A call that has no reply after this long is given up.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+/// A reply stands for this long. It outlasts one call's period and its time-out.
+const REPLY_LIFETIME: Duration = Duration::from_secs(4);
+/// A leader stops vouching for a peer that has been silent, or kept waiting, for this long.
+const OVERDUE: Duration = Duration::from_millis(2200);
+/// A peer whose kubelet has given no proof for this long is dead in the pool's eyes.
+const DEAD_AFTER: Duration = Duration::from_secs(6);
+
+#[derive(Debug, Default)]
+pub(super) struct Peer {
+    last_call: Option<Moment>,
+    open_nonce: Option<u64>,
+    /// Something is to be told that should not wait for the next period.
+    urgent: bool,
+    /// The last answer, and when its call was sent.
+    answer: Option<(Answer, Moment)>,
+    refused_alive: Option<Moment>,
+    last_proof: Option<Moment>,
+    waiting_since: Option<Moment>,
+    renewing: bool,
+    pub renewed_serial: u64,
+    pub needs_roster: bool,
+}
+
+impl Peer {
+    pub fn call_is_due(&self, now: Moment, period: Duration) -> bool {
+        let wait = match self.open_nonce {
+            Some(_) => CALL_TIMEOUT,
+            None if self.urgent => Duration::ZERO,
+            None => period,
+        };
+        self.last_call.is_none_or(|at| now.since(at) >= wait)
+    }
+
+    pub fn is_urgent(&self) -> bool {
+        self.urgent
+    }
+
+    pub fn call_soon(&mut self) {
+        self.urgent = true;
+    }
+
+    pub fn handle_call_sent(&mut self, now: Moment, nonce: u64) {
+        self.last_call = Some(now);
+        self.open_nonce = Some(nonce);
+        self.urgent = false;
+    }
+
+    /// Closes the open call and says when it was sent. Nothing else is a reply: not a recorded
+    /// one, not a second one, not a late one.
+    fn close_call(&mut self, now: Moment, nonce: u64) -> Option<Moment> {
+        self.open_nonce.take_if(|open| *open == nonce)?;
+        self.last_call
+            .filter(|sent| now.since(*sent) <= CALL_TIMEOUT)
+    }
+
+    /// Takes an answer, and says whether it was one to the open call.
+    pub fn handle_answer(&mut self, now: Moment, answer: Answer) -> bool {
+        let Some(sent) = self.close_call(now, answer.nonce) else {
+            return false;
+        };
+        let proof = answer.proof.filter(|proof| proof.time_left().is_some());
+        self.answer = Some((Answer { proof, ..answer }, sent));
+        self.refused_alive = None;
+        self.last_proof = proof.map(|_| now).or(self.last_proof);
+        let waits =
+            proof.is_some_and(|proof| proof.wants_delegate && proof.serial != self.renewed_serial);
+        self.waiting_since = waits.then(|| self.waiting_since.unwrap_or(now));
+        true
+    }
+
+    pub fn handle_refusal(&mut self, now: Moment, nonce: u64, refusal: Refusal) {
+        if self.close_call(now, nonce).is_some() {
+            self.answer = None;
+            self.waiting_since = None;
+            self.refused_alive = refusal.kubelet_alive.then_some(now);
+            self.last_proof = self.refused_alive.or(self.last_proof);
+        }
+    }
+
+    /// The renewal that the last answer asks for, unless one is under way.
+    pub fn start_renewal(&mut self, node: &NodeName) -> Option<Delegation> {
+        if self.renewing || self.waiting_since.is_none() {
+            return None;
+        }
+        let (answer, sent) = self.answer?;
+        let proof = answer.proof?;
+        // Counted from the call, so that no delay on the way makes a proof look younger.
+        let not_after = sent + proof.time_left()?.min(REPLY_LIFETIME);
+        self.renewing = true;
+        Some(Delegation {
+            node: node.clone(),
+            proof,
+            not_after,
+        })
+    }
+
+    pub fn handle_renewal_ended(&mut self, serial: u64, stored: bool) {
+        self.renewing = false;
+        if stored {
+            self.renewed_serial = serial;
+            self.waiting_since = None;
+            self.call_soon();
+        }
+    }
+
+    fn answer_within(&self, now: Moment, span: Duration) -> Option<Answer> {
+        let (answer, sent) = self.answer?;
+        (now.since(sent) <= span).then_some(answer)
+    }
+
+    fn kept_waiting(&self, now: Moment) -> bool {
+        self.waiting_since
+            .is_some_and(|since| now.since(since) >= OVERDUE)
+    }
+
+    /// Whether this hub hears the peer and keeps up with its needs.
+    pub fn is_looked_after(&self, now: Moment) -> bool {
+        self.answer_within(now, OVERDUE).is_some() && !self.kept_waiting(now)
+    }
+
+    /// Whether the peer is alive although this hub has not got its lease renewed.
+    pub fn is_alive_unhelped(&self, now: Moment) -> bool {
+        let heard = self.answer_within(now, REPLY_LIFETIME).is_some();
+        let refuses = |at: Moment| now.since(at) <= REPLY_LIFETIME;
+        (heard && self.kept_waiting(now)) || self.refused_alive.is_some_and(refuses)
+    }
+
+    /// Whether the peer is fit to lead the group of `epoch`.
+    pub fn can_take_over(&self, now: Moment, epoch: u64) -> bool {
+        self.answer_within(now, OVERDUE)
+            .is_some_and(|answer| answer.can_delegate && answer.epoch == epoch)
+    }
+
+    /// Whether the peer is dead, for a hub that has called it since `calling_since`; `None` while
+    /// it is too early to say.
+    pub fn is_dead(&self, now: Moment, calling_since: Moment) -> Option<bool> {
+        let recent = |at: Moment| now.since(at) < DEAD_AFTER;
+        if self.last_proof.is_some_and(recent) {
+            return Some(false);
+        }
+        (!recent(calling_since)).then_some(true)
+    }
+}

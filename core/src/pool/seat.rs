@@ -1,0 +1,286 @@
+//! A hub's part in one pool: whom it calls, whom it delegates for, and how it leads.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::election::{Election, Spent};
+use super::roll::Peer;
+use super::{Answer, Call, NodeName, Output, RaftMessage, RaftState, Roster, Saved};
+use crate::Moment;
+
+const LEADER_PERIOD: Duration = Duration::from_secs(1);
+const STAND_IN_PERIOD: Duration = Duration::from_secs(2);
+/// Longer than an election, so that a mere change of leader sets off no calls between all members.
+const ASSURANCE_LIFETIME: Duration = Duration::from_millis(2600);
+/// A hub that needs a delegate and has had no call for this long calls out itself, which tells
+/// its peers of an address that has changed since the roster was made.
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(3);
+
+/// What the hub as a whole can do and needs, at one tick.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Standing {
+    pub can_delegate: bool,
+    pub wants_delegate: bool,
+}
+
+pub(super) struct Seat {
+    pub roster: Arc<Roster>,
+    own: usize,
+    pub election: Election,
+    /// In the roster's order. The hub's own entry is never used.
+    peers: Vec<Peer>,
+    leading_since: Option<Moment>,
+    /// When a leader last vouched for the pool, and for whom it did not.
+    assurance: Option<(Moment, Vec<NodeName>)>,
+    last_called: Moment,
+    /// When the hub last called out for being forgotten, and whom.
+    last_hail: (Moment, usize),
+    unsaved: bool,
+    logger: slog::Logger,
+}
+
+impl Seat {
+    /// `None` if `name` is not on the roster.
+    pub fn new(
+        now: Moment,
+        name: &NodeName,
+        roster: Arc<Roster>,
+        state: &RaftState,
+        logger: slog::Logger,
+    ) -> Option<Self> {
+        let own = roster.seat(name)?;
+        let election = Election::new(roster.clone(), own, state, &logger)
+            .inspect_err(|error| slog::error!(logger, "cannot start Raft: {error}"))
+            .ok()?;
+        Some(Self {
+            peers: roster.members().iter().map(|_| Peer::default()).collect(),
+            roster,
+            own,
+            election,
+            leading_since: None,
+            assurance: None,
+            last_called: now,
+            last_hail: (now, own),
+            unsaved: false,
+            logger,
+        })
+    }
+
+    /// Carries over what still holds from the seat that a new roster has replaced.
+    pub fn succeed(&mut self, previous: Option<Self>) {
+        self.unsaved = true;
+        let Some(previous) = previous.filter(|old| old.roster.pool() == self.roster.pool()) else {
+            return;
+        };
+        for (member, peer) in previous.roster.members().iter().zip(previous.peers) {
+            if let Some(kept) = self.peer(&member.name) {
+                *kept = peer;
+            }
+        }
+        self.assurance = previous.assurance;
+        self.last_called = previous.last_called;
+        if previous.election.leads() {
+            self.election.campaign();
+        }
+    }
+
+    pub fn peer(&mut self, name: &NodeName) -> Option<&mut Peer> {
+        let seat = self.roster.seat(name).filter(|seat| *seat != self.own)?;
+        self.peers.get_mut(seat)
+    }
+
+    /// The other members, each with its seat and name.
+    pub fn others(&self) -> impl Iterator<Item = (usize, &NodeName, &Peer)> {
+        let seats = self.roster.members().iter().zip(&self.peers).enumerate();
+        let others = seats.filter(|(seat, _)| *seat != self.own);
+        others.map(|(seat, (member, peer))| (seat, &member.name, peer))
+    }
+
+    pub fn handle_tick(&mut self, now: Moment, standing: Standing) {
+        self.election.handle_tick();
+        let leads = self.election.leads();
+        self.leading_since = leads.then(|| self.leading_since.unwrap_or(now));
+        if let Some(since) = self.leading_since
+            && self.lead(now, since, standing).is_err()
+        {
+            self.start_next_round();
+        }
+        if standing.wants_delegate && now.since(self.last_called) >= FORGOTTEN_AFTER {
+            self.hail(now);
+        }
+    }
+
+    fn lead(&mut self, now: Moment, since: Moment, standing: Standing) -> Result<(), Spent> {
+        if !standing.can_delegate {
+            let fit = |(seat, _, peer): &(usize, &NodeName, &Peer)| {
+                self.roster.members().get(*seat).is_some_and(|m| m.voter)
+                    && peer.can_take_over(now, self.roster.epoch())
+            };
+            let successor = self.others().find(fit).map(|(seat, ..)| seat);
+            if let Some(seat) = successor {
+                self.election.hand_over(seat);
+            }
+        }
+        let dead_so_far = |name: &NodeName| self.election.dead().contains(name);
+        let dead: Vec<NodeName> = self
+            .others()
+            .filter(|(_, name, peer)| peer.is_dead(now, since).unwrap_or(dead_so_far(name)))
+            .map(|(_, name, _)| name.clone())
+            .collect();
+        self.election.propose_dead(&dead)
+    }
+
+    fn hail(&mut self, now: Moment) {
+        let (at, last) = self.last_hail;
+        if now.since(at) < LEADER_PERIOD {
+            return;
+        }
+        let mut in_turn = (1..=self.peers.len()).map(|step| (last + step) % self.peers.len());
+        if let Some(seat) = in_turn.find(|seat| *seat != self.own) {
+            self.last_hail = (now, seat);
+            self.peers[seat].call_soon();
+        }
+    }
+
+    /// Makes the calls that are due.
+    pub fn call_roll(
+        &mut self,
+        now: Moment,
+        can_delegate: bool,
+        nonces: &mut fastrand::Rng,
+        outputs: &mut VecDeque<Output>,
+    ) {
+        let leads = self.election.leads();
+        let period = if leads {
+            LEADER_PERIOD
+        } else {
+            STAND_IN_PERIOD
+        };
+        let due: Vec<usize> = self
+            .others()
+            .filter(|(_, name, peer)| {
+                let duty = leads || (can_delegate && !self.is_assured(now, name));
+                (duty || peer.is_urgent()) && peer.call_is_due(now, period)
+            })
+            .map(|(seat, ..)| seat)
+            .collect();
+        let assured_except = (leads && can_delegate && !due.is_empty()).then(|| {
+            let neglected = self
+                .others()
+                .filter(|(.., peer)| !peer.is_looked_after(now));
+            neglected.map(|(_, name, _)| name.clone()).collect()
+        });
+        for seat in due {
+            let peer = &mut self.peers[seat];
+            let call = Call {
+                nonce: nonces.u64(..),
+                assured_except: assured_except.clone(),
+                roster: peer.needs_roster.then(|| self.roster.clone()),
+                renewed_serial: peer.renewed_serial,
+            };
+            peer.handle_call_sent(now, call.nonce);
+            let to = self.roster.members()[seat].name.clone();
+            outputs.push_back(Output::Call(to, call));
+        }
+    }
+
+    fn is_assured(&self, now: Moment, name: &NodeName) -> bool {
+        self.assurance.as_ref().is_some_and(|(at, except)| {
+            now.since(*at) < ASSURANCE_LIFETIME && !except.contains(name)
+        })
+    }
+
+    pub fn handle_call(&mut self, now: Moment, assured_except: Option<Vec<NodeName>>) {
+        self.last_called = now;
+        if let Some(except) = assured_except {
+            self.assurance = Some((now, except));
+        }
+    }
+
+    /// Takes an answer, and gives back the peer if it was one to the open call.
+    pub fn handle_answer(
+        &mut self,
+        now: Moment,
+        from: &NodeName,
+        answer: Answer,
+    ) -> Option<&mut Peer> {
+        let behind = answer.epoch < self.roster.epoch();
+        let peer = self.peer(from)?;
+        if !peer.handle_answer(now, answer) {
+            return None;
+        }
+        if behind && !peer.needs_roster {
+            peer.call_soon();
+        }
+        peer.needs_roster = behind;
+        Some(peer)
+    }
+
+    pub fn handle_raft(
+        &mut self,
+        from: &NodeName,
+        message: &RaftMessage,
+        outputs: &mut VecDeque<Output>,
+    ) {
+        let (ours, theirs) = (self.election.group(), message.group);
+        if theirs.epoch < ours.epoch {
+            if let Some(peer) = self.peer(from).filter(|peer| !peer.needs_roster) {
+                peer.needs_roster = true;
+                peer.call_soon();
+            }
+            return;
+        }
+        if theirs.epoch > ours.epoch || theirs.round < ours.round {
+            // Told of our group, the sender brings its roster or joins our round.
+            if !message.payload.is_empty() {
+                let notice = RaftMessage {
+                    group: ours,
+                    payload: Vec::new(),
+                };
+                outputs.push_back(Output::Raft(from.clone(), notice));
+            }
+            return;
+        }
+        if theirs.round > ours.round {
+            self.start_round(theirs.round);
+        }
+        if let Some(seat) = self.roster.seat(from)
+            && self
+                .election
+                .handle_message(seat, &message.payload)
+                .is_err()
+        {
+            self.start_next_round();
+        }
+    }
+
+    fn start_next_round(&mut self) {
+        self.start_round(self.election.group().round.saturating_add(1));
+    }
+
+    fn start_round(&mut self, round: u64) {
+        let state = RaftState::of_round(round);
+        match Election::new(self.roster.clone(), self.own, &state, &self.logger) {
+            Ok(fresh) => {
+                self.unsaved = true;
+                if std::mem::replace(&mut self.election, fresh).leads() {
+                    self.election.campaign();
+                }
+            }
+            Err(error) => slog::error!(self.logger, "cannot restart Raft: {error}"),
+        }
+    }
+
+    /// Hands on what Raft has to store and to send, in that order.
+    pub fn flush(&mut self, outputs: &mut VecDeque<Output>) {
+        if self.election.take_unsaved() | std::mem::take(&mut self.unsaved) {
+            outputs.push_back(Output::Save(Some(Saved {
+                roster: self.roster.clone(),
+                raft: self.election.state(),
+            })));
+        }
+        let messages = self.election.take_messages();
+        outputs.extend(messages.map(|(to, message)| Output::Raft(to, message)));
+    }
+}

@@ -1,0 +1,95 @@
+use super::site::*;
+
+#[test]
+fn a_new_leader_is_elected_within_three_seconds() {
+    for size in [3, 5, 100] {
+        let mut site = Site::settled(size);
+        site.hosts[0].powered = false;
+        site.run(3);
+        assert_eq!(site.leaders(), [1], "pool of {size}");
+    }
+}
+
+#[test]
+fn a_pool_of_one_leads_itself() {
+    assert_eq!(Site::settled(1).leaders(), [0]);
+}
+
+#[test]
+fn leadership_moves_to_the_voter_with_an_uplink_and_rests_in_the_dark() {
+    let mut site = Site::settled(3);
+    site.set_uplink(0, false);
+    site.set_uplink(1, false);
+    site.run(3);
+    assert_eq!(site.leaders(), [2]);
+    site.set_uplink(2, false);
+    let term = site.hosts[2].hub.term();
+    site.run(60);
+    assert_eq!((site.leaders(), site.hosts[2].hub.term()), (vec![2], term));
+}
+
+#[test]
+fn only_the_majority_of_a_split_lan_has_a_leader() {
+    let mut site = Site::settled(5);
+    site.hosts[0].segment = 1;
+    site.hosts[1].segment = 1;
+    site.run(10);
+    assert_eq!(site.leaders(), [2]);
+    assert_eq!(site.hosts[4].hub.dead(), [name(0), name(1)]);
+}
+
+#[test]
+fn a_pool_starts_again_from_its_disks() {
+    let mut site = Site::settled(3);
+    let (_, term) = site.hosts[0].hub.term().unwrap();
+    for index in 0..3 {
+        site.set_uplink(index, false);
+        site.restart(index);
+    }
+    site.run(3);
+    assert_eq!(site.leaders(), [0]);
+    assert_eq!(site.hosts[0].hub.term().unwrap().1, term + 1);
+}
+
+#[test]
+fn any_member_may_come_back_with_an_empty_disk() {
+    for wiped in [0, 1, 6] {
+        let mut site = Site::settled(8);
+        site.hosts[7].powered = false;
+        site.run(10);
+        site.hosts[wiped].saved = None;
+        site.restart(wiped);
+        site.publish(&roster(1, 0..8));
+        site.run(15);
+        assert_eq!(site.leaders().len(), 1);
+        assert_eq!(site.hosts[wiped].hub.dead(), [name(7)], "wiped {wiped}");
+    }
+}
+
+#[test]
+fn a_new_roster_reaches_cut_off_members_through_their_peers() {
+    let mut site = Site::settled(8);
+    (0..5).for_each(|index| site.hosts[index].powered = false);
+    site.set_uplink(5, false);
+    site.set_uplink(6, false);
+    site.publish(&roster(2, 5..8));
+    site.run(10);
+    assert_eq!(site.leaders(), [7]);
+    assert_eq!(site.hosts[5].saved.as_ref().unwrap().roster.epoch(), 2);
+}
+
+#[test]
+fn the_log_stays_short_however_often_the_verdict_changes() {
+    let mut site = Site::settled(3);
+    for round in 0..200 {
+        site.hosts[2].powered = round % 2 == 1;
+        site.run(12);
+    }
+    let saved = serde_json::to_value(&site.hosts[0].saved).unwrap();
+    assert!(saved["raft"]["log"].as_array().unwrap().len() <= 64);
+    assert!(saved["raft"]["round"].as_u64().unwrap() >= 2);
+    assert_eq!(
+        (site.leaders(), site.hosts[1].hub.dead()),
+        (vec![0], &[][..])
+    );
+}

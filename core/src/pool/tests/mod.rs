@@ -1,0 +1,4 @@
+mod delegation;
+mod leadership;
+mod peers;
+mod site;
