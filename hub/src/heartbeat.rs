@@ -4,18 +4,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+pub use holdfast_core::pool::Outcome;
 use tokio::sync::watch;
-
-/// How far a renewal has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// It is on its way to the API server.
-    Pending,
-    /// The API server stored it.
-    Stored,
-    /// The API server did not store it: the hub answered it locally, or it failed or was refused.
-    NotStored,
-}
 
 /// The latest news of the kubelet's attempts to renew its own lease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,1 +1,90 @@
-//! What the hub does as a member of its site: certificates and the pool.
+//! What the hub does as a member of its site: certificates, its view of the cluster, and the pool.
+
+mod follow;
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustls::sign::CertifiedKey;
+use tokio::sync::watch;
+
+pub use crate::pool::SiteStatus;
+pub(crate) use follow::{Cloud, Currency, Seen, follow};
+
+use crate::heartbeat::PoolEnd;
+use crate::identity::{Keeper, Purpose, Trust};
+use crate::pool;
+use crate::uplink::Upstream;
+
+/// What the site's tasks need of the configuration.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// This node's name.
+    pub node_name: String,
+    /// Where certificates and the pool's state are kept.
+    pub state_dir: PathBuf,
+    /// Where peers connect. All hubs of a pool use the same port.
+    pub peer_listen: SocketAddr,
+    /// The addresses that pods reach the hub at.
+    pub serving_addresses: Vec<IpAddr>,
+}
+
+/// What the site's tasks offer the rest of the hub.
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// The certificate to serve to pods, once the cluster has signed one.
+    pub serving_certificate: watch::Receiver<Option<Arc<CertifiedKey>>>,
+    /// The pool as this hub sees it.
+    pub status: watch::Receiver<SiteStatus>,
+}
+
+/// Why the site's tasks could not start. A retry does not help.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The peer port is not to be had.
+    #[error("cannot listen for peers on {address}: {cause}; free that port or change listen.peers")]
+    Listen {
+        /// The configured address.
+        address: SocketAddr,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The cluster's CA cannot serve as a trust anchor.
+    #[error(
+        "cannot use the cluster's CA certificate: {0}; check the kubeconfig's certificate-authority"
+    )]
+    Trust(#[from] rustls::Error),
+}
+
+/// Starts the tasks, which run for as long as the process does. It needs no uplink.
+pub async fn start(
+    settings: Settings,
+    upstream: Upstream,
+    heartbeat: PoolEnd,
+) -> Result<Site, Error> {
+    let address = settings.peer_listen;
+    let listener = pool::listen(address).map_err(|cause| Error::Listen { address, cause })?;
+    let trust = Arc::new(Trust::new(&upstream.cluster_ca())?);
+    let keep =
+        |purpose: Purpose| Keeper::start(purpose, &settings, trust.clone(), upstream.clone());
+    let identity = keep(Purpose::Identity);
+    let serving = keep(Purpose::Serving(settings.serving_addresses.clone()));
+    let cloud = Cloud::start(&settings.node_name, &upstream, &identity);
+    let status = pool::start(pool::Parts {
+        node_name: settings.node_name.as_str().into(),
+        file: settings.state_dir.join("pool"),
+        listener,
+        peer_port: address.port(),
+        trust,
+        identity,
+        cloud,
+        uplink: upstream.state(),
+        heartbeat,
+    })?;
+    Ok(Site {
+        serving_certificate: serving.certificate,
+        status,
+    })
+}

@@ -250,6 +250,11 @@ impl PoolHub {
         }
     }
 
+    /// This hub's node.
+    pub fn name(&self) -> &NodeName {
+        &self.name
+    }
+
     /// The pool's membership, if the node is in one.
     pub fn roster(&self) -> Option<&Arc<Roster>> {
         Some(&self.seat.as_ref()?.roster)

@@ -1,0 +1,209 @@
+//! Keeps one certificate on disk and renews it in time.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::sign::CertifiedKey;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep};
+
+use super::request::{self, Credential};
+use super::trust::Leaf;
+use super::{Purpose, Trust};
+use crate::site::Settings;
+use crate::state_file;
+use crate::uplink::{Uplink, Upstream};
+
+const FORMAT: u32 = 1;
+/// A new certificate is kept at least this long, whatever speaks against it.
+const SHORTEST_USE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
+/// One certificate that is kept fresh. An expired one stays in use until its successor is there.
+#[derive(Clone, Debug)]
+pub struct Keeper {
+    /// The certificate, once there is one.
+    pub certificate: watch::Receiver<Option<Arc<CertifiedKey>>>,
+    refused: Arc<Notify>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Request(#[from] request::Error),
+    #[error(transparent)]
+    File(#[from] state_file::Error),
+    #[error("it is not valid PEM: {0}")]
+    Pem(#[from] pem::Error),
+    #[error("it does not fit its key, or the kubeconfig's CA did not sign it: {0}")]
+    Untrusted(#[from] rustls::Error),
+    #[error("it was made for another name or address")]
+    OtherName,
+}
+
+struct Task {
+    purpose: Purpose,
+    node: String,
+    file: PathBuf,
+    trust: Arc<Trust>,
+    upstream: Upstream,
+    sink: watch::Sender<Option<Arc<CertifiedKey>>>,
+    refused: Arc<Notify>,
+}
+
+impl Keeper {
+    /// Loads the stored certificate, if it is still this node's, and starts to keep it fresh.
+    pub fn start(
+        purpose: Purpose,
+        settings: &Settings,
+        trust: Arc<Trust>,
+        upstream: Upstream,
+    ) -> Self {
+        let (sink, certificate) = watch::channel(None);
+        let refused = Arc::new(Notify::new());
+        let task = Task {
+            file: settings
+                .state_dir
+                .join("certificates")
+                .join(purpose.label()),
+            purpose,
+            node: settings.node_name.clone(),
+            trust,
+            upstream,
+            sink,
+            refused: refused.clone(),
+        };
+        let stored = task.load().unwrap_or_else(|error| {
+            tracing::warn!(purpose = task.purpose.label(), %error, "replacing the stored certificate");
+            None
+        });
+        if task.purpose != Purpose::Serving(Vec::new()) {
+            tokio::spawn(task.run(stored));
+        }
+        Self {
+            certificate,
+            refused,
+        }
+    }
+
+    /// The API server refused the certificate, so the node's clock may be hiding that it expired.
+    pub fn report_refusal(&self) {
+        self.refused.notify_waiters();
+    }
+}
+
+impl Task {
+    fn load(&self) -> Result<Option<Leaf>, Error> {
+        let stored: Option<Credential> = state_file::load(&self.file, FORMAT)?;
+        stored.map(|credential| self.adopt(&credential)).transpose()
+    }
+
+    fn adopt(&self, credential: &Credential) -> Result<Leaf, Error> {
+        let chain = CertificateDer::pem_slice_iter(credential.chain.as_bytes());
+        let key = PrivateKeyDer::from_pem_slice(credential.key.as_bytes())?;
+        let certified =
+            CertifiedKey::from_der(chain.collect::<Result<_, _>>()?, key, &crate::crypto::provider())?;
+        let end_entity = certified.end_entity_cert()?;
+        let intermediates = certified.cert.get(1..).unwrap_or_default();
+        let leaf = self
+            .trust
+            .verify(end_entity, intermediates, &self.purpose)?;
+        let parsed = rustls::server::ParsedCertificate::try_from(end_entity)?;
+        let names = |address: &IpAddr| {
+            rustls::client::verify_server_name(&parsed, &ServerName::from(*address)).is_ok()
+        };
+        if leaf.common_name != self.purpose.common_name(&self.node)
+            || !self.purpose.addresses().iter().all(names)
+        {
+            return Err(Error::OtherName);
+        }
+        self.sink.send_replace(Some(Arc::new(certified)));
+        Ok(leaf)
+    }
+
+    async fn run(self, stored: Option<Leaf>) {
+        if let Some(leaf) = stored {
+            self.unless_refused(wall_clock_reaches(renewal_time(
+                leaf.not_before,
+                leaf.not_after,
+            )))
+            .await;
+        }
+        loop {
+            let keep_for = self.renew().await;
+            let due = Instant::now() + keep_for;
+            sleep(SHORTEST_USE).await;
+            self.unless_refused(tokio::time::sleep_until(due)).await;
+        }
+    }
+
+    async fn unless_refused(&self, waiting: impl Future<Output = ()>) {
+        tokio::select! {
+            () = waiting => {}
+            () = self.refused.notified() => {}
+        }
+    }
+
+    /// Tries until there is a new certificate, and says how long to keep it.
+    async fn renew(&self) -> Duration {
+        let backoff = ExponentialBuilder::new().with_max_delay(LONGEST_PAUSE);
+        let backoff = backoff.without_max_times().with_jitter();
+        let mut pauses = backoff.build();
+        let (mut uplink, mut reported) = (self.upstream.state(), String::new());
+        loop {
+            uplink.wait_for(|state| *state == Uplink::Up).await.ok();
+            let error = match self.try_renew().await {
+                Ok(keep_for) => return keep_for,
+                Err(error) => error,
+            };
+            let fixed_from_outside = matches!(error, Error::Request(request::Error::NodeRefused));
+            if *uplink.borrow() == Uplink::Down {
+                pauses = backoff.build();
+            } else if reported != error.to_string() {
+                reported = error.to_string();
+                tracing::error!(purpose = self.purpose.label(), %error, "cannot get a certificate");
+            }
+            let pause = pauses.next().unwrap_or(LONGEST_PAUSE);
+            sleep(if fixed_from_outside {
+                pause.min(SHORTEST_USE)
+            } else {
+                pause
+            })
+            .await;
+        }
+    }
+
+    async fn try_renew(&self) -> Result<Duration, Error> {
+        let (credential, filed_at) =
+            request::obtain(&self.purpose, &self.node, &self.upstream).await?;
+        let leaf = self.adopt(&credential)?;
+        let (purpose, file) = (self.purpose.label(), self.file.clone());
+        tracing::info!(purpose, "got a new certificate");
+        tokio::task::spawn_blocking(move || {
+            if let Err(error) = state_file::store(&file, FORMAT, &credential) {
+                tracing::error!(purpose, %error, "the certificate will not survive a restart");
+            }
+        });
+        // Reckoned by the cloud's clock alone: with a wrong one here it could be due at once.
+        let issued = filed_at.unwrap_or(leaf.not_before).max(leaf.not_before);
+        let seconds = renewal_time(issued, leaf.not_after) - issued;
+        Ok(Duration::from_secs(seconds.try_into().unwrap_or(0)))
+    }
+}
+
+/// Half way, so that a site can be cut off for half a certificate's life and still find it valid.
+fn renewal_time(issued: i64, expires: i64) -> i64 {
+    issued.midpoint(expires)
+}
+
+/// Looks at the clock once a minute, since it may be set while this waits.
+async fn wall_clock_reaches(second: i64) {
+    while let Ok(left @ 1..) = u64::try_from(second - jiff::Timestamp::now().as_second()) {
+        sleep(Duration::from_secs(left.min(60))).await;
+    }
+}

@@ -1,0 +1,74 @@
+//! Renews a peer's lease.
+
+use std::time::{Duration, Instant};
+
+use holdfast_core::pool::{Delegation, NodeName};
+use holdfast_proto::names::{DELEGATED_BY, DELEGATED_RENEW_TIME, LEASE_NAMESPACE};
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client};
+
+const TIMEOUT: Duration = Duration::from_secs(6);
+
+/// Why a lease was not renewed. The next roll call tries again.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the hub has no certificate")]
+    NoIdentity,
+    #[error("the API server took too long")]
+    Late,
+    #[error("another writer was first")]
+    Overtaken,
+    #[error("the peer's clock is out of range")]
+    Clock,
+    #[error(transparent)]
+    Api(Box<kube::Error>),
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) if status.code == 409 => Self::Overtaken,
+            other => Self::Api(other.into()),
+        }
+    }
+}
+
+/// Writes only if the lease is still as it was read, and the proof is still fresh.
+pub async fn renew(
+    client: Option<Client>,
+    delegate: &NodeName,
+    order: &Delegation,
+    deadline: Instant,
+) -> Result<(), Error> {
+    let leases = Api::<Lease>::namespaced(client.ok_or(Error::NoIdentity)?, LEASE_NAMESPACE);
+    let renewing = async {
+        let lease = leases.get(order.node.as_str()).await?;
+        let previous = lease.spec.and_then(|spec| spec.renew_time);
+        let micros = order.renew_time_micros(previous.map_or(0, |time| time.0.as_microsecond()));
+        let time = MicroTime(Timestamp::from_microsecond(micros).map_err(|_| Error::Clock)?);
+        let patch = serde_json::json!({
+            "metadata": {
+                "resourceVersion": lease.metadata.resource_version,
+                "annotations": { DELEGATED_BY: delegate, DELEGATED_RENEW_TIME: time },
+            },
+            "spec": { "renewTime": time },
+        });
+        if Instant::now() > deadline {
+            return Err(Error::Late);
+        }
+        leases
+            .patch(
+                order.node.as_str(),
+                &PatchParams::default(),
+                &Patch::Merge(patch),
+            )
+            .await?;
+        Ok(())
+    };
+    tokio::time::timeout(TIMEOUT, renewing)
+        .await
+        .unwrap_or(Err(Error::Late))
+}

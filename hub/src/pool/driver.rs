@@ -1,0 +1,220 @@
+//! The task that owns the pool's state machine. It never waits on a peer, the disk or the cloud.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use holdfast_core::Moment;
+use holdfast_core::pool::{
+    Access, Answer, Attempt, Call, Delegation, NodeName, Output, PoolHub, RaftMessage, Refusal,
+    TICK,
+};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::MissedTickBehavior;
+
+use super::journal::Journal;
+use super::links::Links;
+use super::status::{self, SiteStatus};
+use super::{Parts, delegate, wire};
+use crate::heartbeat::{PoolEnd, Renewal, Testimony};
+use crate::identity::Keeper;
+use crate::site::{Cloud, Currency};
+use crate::uplink::Uplink;
+
+const INBOX_SIZE: usize = 256;
+
+/// A hub at the other end of a connection.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub node: NodeName,
+    pub address: IpAddr,
+}
+
+/// What the other tasks have for the state machine.
+pub enum Input {
+    Raft(Caller, RaftMessage, oneshot::Sender<Result<(), Refusal>>),
+    Call(Caller, Call, oneshot::Sender<Result<Answer, Refusal>>),
+    Reply(NodeName, u64, Result<Answer, Refusal>),
+    RenewalEnded(Delegation, Result<(), delegate::Error>),
+}
+
+pub struct Driver {
+    hub: PoolHub,
+    origin: Instant,
+    inbox: mpsc::Sender<Input>,
+    inputs: mpsc::Receiver<Input>,
+    links: Links,
+    journal: Journal,
+    delegations: status::Delegations,
+    identity: Keeper,
+    cloud: Cloud,
+    uplink: watch::Receiver<Uplink>,
+    status: watch::Sender<SiteStatus>,
+}
+
+impl Driver {
+    pub fn new(parts: &Parts) -> (mpsc::Sender<Input>, Self) {
+        let (inbox, inputs) = mpsc::channel(INBOX_SIZE);
+        let (journal, saved) = Journal::open(parts.file.clone());
+        // raft-rs narrates each vote at its info level; the driver logs the outcome instead.
+        let drain = slog::LevelFilter::new(tracing_slog::TracingSlogDrain, slog::Level::Error);
+        let logger = slog::Logger::root(slog::IgnoreResult::new(drain), slog::o!());
+        let name = parts.node_name.clone();
+        let driver = Self {
+            hub: PoolHub::new(Moment::default(), name, saved, fastrand::u64(..), logger),
+            origin: Instant::now(),
+            inbox: inbox.clone(),
+            inputs,
+            links: Links::new(parts.trust.clone(), parts.identity.clone(), parts.peer_port),
+            journal,
+            delegations: status::Delegations::default(),
+            identity: parts.identity.clone(),
+            cloud: parts.cloud.clone(),
+            uplink: parts.uplink.clone(),
+            status: watch::Sender::default(),
+        };
+        (inbox, driver)
+    }
+
+    pub fn status(&self) -> watch::Receiver<SiteStatus> {
+        self.status.subscribe()
+    }
+
+    pub async fn run(mut self, mut heartbeat: PoolEnd) {
+        let mut ticks = tokio::time::interval(TICK);
+        // Ticks made up for after a pause would start elections against a healthy leader.
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                _ = ticks.tick() => {
+                    self.read_cloud();
+                    self.hub.handle_tick(self.now());
+                    self.publish(&heartbeat.testimony);
+                }
+                Ok(()) = heartbeat.renewals.changed() => {
+                    if let Some(renewal) = *heartbeat.renewals.borrow_and_update() {
+                        self.handle_renewal(renewal);
+                    }
+                }
+                Some(input) = self.inputs.recv() => self.handle_input(input),
+            }
+            while let Some(output) = self.hub.poll_output() {
+                self.carry_out(output);
+            }
+        }
+    }
+
+    fn now(&self) -> Moment {
+        Moment::after_origin(self.origin.elapsed())
+    }
+
+    fn read_cloud(&mut self) {
+        let now = self.now();
+        let node_current = self.cloud.node.borrow().currency == Currency::Current;
+        let outside = self.cloud.is_outside_pools();
+        let pool = self.cloud.pool.borrow_and_update();
+        if node_current && outside {
+            self.hub.handle_roster(now, None);
+        } else if pool.has_changed() && pool.currency == Currency::Current {
+            let roster = pool.object.as_deref().and_then(wire::published_roster);
+            self.hub.handle_roster(now, roster.map(Arc::new));
+        }
+        if pool.currency == Currency::Refused {
+            self.identity.report_refusal();
+        }
+        let access = Access {
+            uplink: *self.uplink.borrow() == Uplink::Up,
+            identity: self.identity.certificate.borrow().is_some()
+                && pool.currency != Currency::Refused,
+            roster_current: node_current && pool.currency == Currency::Current,
+        };
+        self.hub.handle_access(now, access);
+    }
+
+    fn handle_renewal(&mut self, renewal: Renewal) {
+        let age = i64::try_from(renewal.at.elapsed().as_micros()).unwrap_or(0);
+        self.hub.handle_attempt(Attempt {
+            at: Moment::after_origin(renewal.at.saturating_duration_since(self.origin)),
+            wall_clock_micros: jiff::Timestamp::now().as_microsecond() - age,
+            interval: renewal.lease_duration / 4,
+            outcome: renewal.outcome,
+        });
+    }
+
+    fn handle_input(&mut self, input: Input) {
+        let now = self.now();
+        match input {
+            Input::Raft(caller, message, reply) => {
+                let result = self.hub.handle_raft(now, &caller.node, &message);
+                self.respond(caller, result, reply);
+            }
+            Input::Call(caller, call, reply) => {
+                let result = self.hub.handle_call(now, &caller.node, call);
+                self.respond(caller, result, reply);
+            }
+            Input::Reply(from, nonce, reply) => self.hub.handle_reply(now, &from, nonce, reply),
+            Input::RenewalEnded(delegation, result) => {
+                self.hub.handle_renewal_ended(&delegation, result.is_ok());
+                self.delegations.record(now, &delegation, &result);
+            }
+        }
+    }
+
+    fn respond<T>(
+        &mut self,
+        caller: Caller,
+        result: Result<T, Refusal>,
+        reply: oneshot::Sender<Result<T, Refusal>>,
+    ) {
+        if result.is_ok() {
+            self.links.learn(caller);
+        }
+        // The caller may have hung up.
+        reply.send(result).ok();
+    }
+
+    fn carry_out(&mut self, output: Output) {
+        let member = |name: &NodeName| self.hub.roster()?.member(name);
+        match output {
+            Output::Save(saved) => self.journal.save(saved),
+            Output::Raft(to, message) => {
+                if let Some(link) = member(&to).and_then(|member| self.links.to(member)) {
+                    link.send_raft(self.journal.barrier(), message);
+                }
+            }
+            Output::Call(to, call) => {
+                if let Some(link) = member(&to).and_then(|member| self.links.to(member)) {
+                    let (nonce, calling) = (call.nonce, link.call(call));
+                    self.spawn(async move { Some(Input::Reply(to, nonce, calling.await?)) });
+                }
+            }
+            Output::Renew(delegation) => {
+                let client = self.cloud.client.borrow().clone();
+                let me = self.hub.name().clone();
+                let deadline = self.origin + delegation.not_after.since(Moment::default());
+                self.spawn(async move {
+                    let result = delegate::renew(client, &me, &delegation, deadline).await;
+                    Some(Input::RenewalEnded(delegation, result))
+                });
+            }
+        }
+    }
+
+    /// The state machine keeps at most one call and one renewal open for each peer.
+    fn spawn(&self, work: impl Future<Output = Option<Input>> + Send + 'static) {
+        let inbox = self.inbox.clone();
+        tokio::spawn(async move { inbox.send(work.await?).await.ok() });
+    }
+
+    fn publish(&mut self, testimony: &watch::Sender<Testimony>) {
+        const IDLE_LINK: Duration = Duration::from_secs(30);
+        let now = self.now();
+        self.links
+            .prune(self.hub.roster().map(AsRef::as_ref), IDLE_LINK);
+        let said = (!self.cloud.is_outside_pools()).then(|| self.hub.testimony(now));
+        testimony.send_replace(wire::annotations(&said.unwrap_or_default()));
+        let status = SiteStatus::of(&self.hub, self.delegations.current(now));
+        self.status
+            .send_if_modified(|shown| shown.become_and_log(status));
+    }
+}

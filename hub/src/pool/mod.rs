@@ -1,0 +1,53 @@
+//! Drives [`holdfast_core::pool::PoolHub`] with sockets, a file and the API server.
+
+mod delegate;
+mod driver;
+mod journal;
+mod links;
+mod server;
+mod status;
+mod wire;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use holdfast_core::pool::NodeName;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+
+pub use server::listen;
+pub use status::SiteStatus;
+
+use crate::heartbeat::PoolEnd;
+use crate::identity::{Keeper, Trust};
+use crate::site::Cloud;
+use crate::uplink::Uplink;
+
+/// What the pool runs on.
+pub struct Parts {
+    pub node_name: NodeName,
+    /// Holds the roster and the Raft state.
+    pub file: PathBuf,
+    pub listener: TcpListener,
+    pub peer_port: u16,
+    pub trust: Arc<Trust>,
+    pub identity: Keeper,
+    pub cloud: Cloud,
+    pub uplink: watch::Receiver<Uplink>,
+    pub heartbeat: PoolEnd,
+}
+
+/// Starts the pool's tasks.
+pub fn start(parts: Parts) -> Result<watch::Receiver<SiteStatus>, rustls::Error> {
+    let tls = parts.trust.server_config(&parts.identity)?;
+    let (inbox, driver) = driver::Driver::new(&parts);
+    let status = driver.status();
+    tokio::spawn(server::serve(parts.listener, tls, inbox));
+    tokio::spawn(status::report_leadership(
+        parts.node_name,
+        status.clone(),
+        parts.cloud,
+    ));
+    tokio::spawn(driver.run(parts.heartbeat));
+    Ok(status)
+}
