@@ -1,0 +1,6 @@
+//! Rebuilds the testbed when a file that it embeds is added or changed.
+
+fn main() {
+    println!("cargo::rerun-if-changed=../deploy/manifests");
+    println!("cargo::rerun-if-changed=drills");
+}

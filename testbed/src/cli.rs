@@ -1,0 +1,190 @@
+//! The commands that work on a testbed's folder.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Result, anyhow, ensure};
+use clap::{Args, Subcommand};
+
+use crate::cluster::{call_init, halt, host_environment};
+use crate::folder::Folder;
+use crate::{Cluster, Kubelet, NodeSpec, Options, Timings, host, supervisor, tools};
+
+const SITE: &str = "site-1";
+
+/// Names a testbed.
+#[derive(Args)]
+pub struct DirArgs {
+    /// The testbed's folder
+    #[arg(long, value_name = "D")]
+    dir: PathBuf,
+}
+
+/// The arguments of [`up`].
+#[derive(Args)]
+pub struct UpArgs {
+    #[command(flatten)]
+    testbed: DirArgs,
+    /// How many edge nodes to start
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(..=250))]
+    nodes: u8,
+    /// How many of them run a real kubelet and containerd
+    #[arg(long, value_name = "K", default_value_t = 0)]
+    real: u8,
+    /// Use Kubernetes' own timings, not compressed ones
+    #[arg(long)]
+    production_timings: bool,
+}
+
+/// Starts a testbed that outlives this process.
+pub async fn up(args: UpArgs) -> Result<()> {
+    let UpArgs {
+        testbed: DirArgs { dir },
+        nodes,
+        real,
+        production_timings,
+    } = args;
+    ensure!(
+        real <= nodes,
+        "--real {real} is more than --nodes {nodes}; raise --nodes"
+    );
+    tools::holdfast("holdfast-hub")?;
+    tools::holdfast("holdfast-ctrl")?;
+    let timings = if production_timings {
+        Timings::Production
+    } else {
+        Timings::Compressed
+    };
+    let started = Instant::now();
+    let report = |what: &str| eprintln!("{:>5.1} s  {what}", started.elapsed().as_secs_f64());
+    report("starting the control plane");
+    let cluster = Cluster::start(Options {
+        dir: Some(dir),
+        timings,
+        ..Options::default()
+    })
+    .await?;
+    let specs: Vec<NodeSpec> = (1..=nodes)
+        .map(|number| NodeSpec {
+            kubelet: if number <= real {
+                Kubelet::Real
+            } else {
+                Kubelet::Light
+            },
+            ..NodeSpec::new(format!("edge-{number}"), SITE)
+        })
+        .collect();
+    let joined = async {
+        if !specs.is_empty() {
+            report(&format!("starting the nodes of {SITE}"));
+            cluster.add_nodes(&specs).await?;
+            report("waiting for the pool to elect a leader");
+            cluster.wait_until_pooled(SITE).await?;
+        }
+        cluster.detach().await
+    };
+    if let Err(error) = joined.await {
+        let logs = cluster.keep_logs();
+        cluster.stop().await?;
+        return Err(anyhow!("{error:#}; the logs are in {}", logs.display()));
+    }
+    report("ready");
+    let dir = cluster.dir().to_string_lossy();
+    println!(
+        "Try: holdfast-testbed exec --dir {} cloud -- kubectl get nodes,nodepools",
+        shlex::try_quote(&dir)?
+    );
+    Ok(())
+}
+
+/// Ends a testbed, if it is running, and removes all that it made.
+pub async fn down(args: DirArgs) -> Result<()> {
+    let folder = Folder::at(&args.dir)?;
+    if !folder.is_marked() {
+        eprintln!(
+            "There is no testbed in {}; nothing was removed.",
+            args.dir.display()
+        );
+        return Ok(());
+    }
+    halt(&folder).await?;
+    folder.remove()
+}
+
+/// Names nodes of a testbed.
+#[derive(Args)]
+pub struct NodeArgs {
+    #[command(flatten)]
+    testbed: DirArgs,
+    /// The nodes, such as edge-1
+    #[arg(value_name = "NODE", required = true)]
+    nodes: Vec<String>,
+}
+
+/// Does the same to each node, or to none if a name is wrong.
+pub async fn each_node(
+    args: NodeArgs,
+    act: impl AsyncFn(&Cluster, &str) -> Result<()>,
+) -> Result<()> {
+    let cluster = Cluster::attach(&args.testbed.dir)?;
+    for node in &args.nodes {
+        cluster.host(node).await?;
+    }
+    for node in &args.nodes {
+        act(&cluster, node).await?;
+    }
+    Ok(())
+}
+
+/// The arguments of [`exec`].
+#[derive(Args)]
+pub struct ExecArgs {
+    #[command(flatten)]
+    testbed: DirArgs,
+    /// cloud, or a node such as edge-1
+    host: String,
+    /// The program and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+/// Runs a command on a host and returns its exit code. The process must have a single thread.
+pub fn exec(args: ExecArgs) -> Result<u8> {
+    let folder = Folder::at(&args.testbed.dir)?;
+    folder.settings::<Timings>()?;
+    let namespaces = call_init(&folder, &args.host, &host::Request::Namespaces)?.into_files();
+    let mut words = args.command.into_iter();
+    let mut command = Command::new(words.next().unwrap_or_default());
+    command
+        .args(words)
+        .envs(host_environment(&folder, &args.host)?);
+    host::run_inside(namespaces, command)
+}
+
+/// The roles in which the testbed runs its own program.
+#[derive(Subcommand)]
+#[allow(missing_docs, reason = "the fields are a folder and a host's name")]
+pub enum Internal {
+    /// Make the supervisor's namespaces
+    Isolate { dir: PathBuf },
+    /// Be the supervisor
+    Supervise { dir: PathBuf },
+    /// Be a host's init
+    Init {
+        dir: PathBuf,
+        host: String,
+        #[arg(long)]
+        real: bool,
+    },
+}
+
+/// Plays an internal role. The process must have a single thread.
+pub fn internal(role: Internal) -> Result<()> {
+    match role {
+        Internal::Isolate { dir } => supervisor::isolate(&Folder::at(&dir)?),
+        Internal::Supervise { dir } => supervisor::supervise(Folder::at(&dir)?),
+        Internal::Init { dir, host, real: _ } => host::init(Folder::at(&dir)?, host),
+    }
+}

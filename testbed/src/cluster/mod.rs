@@ -1,0 +1,240 @@
+//! The handle on a running testbed.
+
+mod access;
+mod control_plane;
+mod faults;
+mod manifests;
+mod node_processes;
+mod nodes;
+mod options;
+mod sockets;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::ChildStdin;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use serde::Serialize;
+
+pub(crate) use access::host_environment;
+pub use nodes::{Kubelet, NodeSpec, SITE_LABEL};
+pub use options::{Options, Timings};
+
+use crate::control::{self, NoAnswer, Reply};
+use crate::folder::Folder;
+use crate::host::{self, Process};
+use crate::pki::Authority;
+use crate::{CLOUD, HostStatus, supervisor, tools, wait};
+
+/// How long anything may take to start, on a machine that is busy with other testbeds.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// A real control plane, and the edge hosts added to it.
+///
+/// Clones share one testbed, from any thread or runtime. It ends with [`Cluster::stop`], with the
+/// last clone, or with the process, however that ends.
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+struct Shared {
+    folder: Folder,
+    timings: Timings,
+    authority: Authority,
+    /// Where this process reaches the API server.
+    api: OnceLock<SocketAddr>,
+    forwarder: sockets::Forwarder,
+    _lifeline: Option<ChildStdin>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.folder.keep();
+            eprintln!("The testbed's logs are in {}", self.folder.logs().display());
+        }
+    }
+}
+
+impl Cluster {
+    /// Starts a control plane with no nodes, and waits until it is ready.
+    pub async fn start(options: Options) -> Result<Self> {
+        let (dir, timings) = (options.dir.clone(), options.timings);
+        let cluster = blocking(move || Self::launch(dir, timings)).await?;
+        if std::env::var_os("HOLDFAST_TESTBED_KEEP").is_some_and(|value| value == "1") {
+            cluster.keep_logs();
+        }
+        match cluster.start_control_plane(&options).await {
+            Ok(()) => Ok(cluster),
+            Err(error) => Err(anyhow!(
+                "{error:#}; the logs are in {}",
+                cluster.keep_logs().display()
+            )),
+        }
+    }
+
+    fn launch(dir: Option<PathBuf>, timings: Timings) -> Result<Self> {
+        let programs = tools::CONTROL_PLANE
+            .map(tools::kubernetes)
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
+        let testbed = tools::holdfast("holdfast-testbed")?;
+        let folder = dir.map_or_else(Folder::temporary, |dir| Folder::at(&dir))?;
+        let starting = folder.create(&timings)?;
+        let names = tools::CONTROL_PLANE.iter().chain(&["holdfast-testbed"]);
+        for (name, program) in names.zip(programs.iter().chain([&testbed])) {
+            std::os::unix::fs::symlink(program, folder.bin().join(name))?;
+        }
+        let authority = Authority::create(&folder.pki())?;
+        let lifeline = supervisor::spawn(&testbed, &folder);
+        drop(starting);
+        if lifeline.is_err() {
+            folder.remove()?;
+        }
+        Self::new(folder, timings, authority, Some(lifeline?))
+    }
+
+    /// Opens a testbed that another process started.
+    pub fn attach(dir: &Path) -> Result<Self> {
+        let folder = Folder::at(dir)?;
+        let timings = folder.settings()?;
+        let authority = Authority::load(&folder.pki())?;
+        Self::new(folder, timings, authority, None)
+    }
+
+    fn new(
+        folder: Folder,
+        timings: Timings,
+        authority: Authority,
+        lifeline: Option<ChildStdin>,
+    ) -> Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            folder,
+            timings,
+            authority,
+            api: OnceLock::new(),
+            forwarder: sockets::Forwarder::start()?,
+            _lifeline: lifeline,
+        })))
+    }
+
+    /// Lets the testbed run on after this process has ended.
+    pub async fn detach(&self) -> Result<()> {
+        self.supervisor(supervisor::Request::Detach).await.map(drop)
+    }
+
+    /// Ends every process, and removes the folder unless its logs are to be kept.
+    pub async fn stop(&self) -> Result<()> {
+        let folder = &self.0.folder;
+        halt(folder).await?;
+        if folder.is_kept() || !folder.is_marked() {
+            Ok(())
+        } else {
+            folder.remove()
+        }
+    }
+
+    /// Keeps the folder until `holdfast-testbed down` is run on it. Returns where the logs are.
+    pub fn keep_logs(&self) -> PathBuf {
+        self.0.folder.keep();
+        self.0.folder.logs()
+    }
+
+    /// The testbed's folder.
+    pub fn dir(&self) -> &Path {
+        self.0.folder.path()
+    }
+
+    /// The timings that it was started with.
+    pub fn timings(&self) -> Timings {
+        self.0.timings
+    }
+
+    /// The file that takes a process's output, across its restarts.
+    pub fn log(&self, host: &str, process: Process) -> PathBuf {
+        self.0.folder.log(host, process)
+    }
+
+    /// An edge host's power, cables and addresses.
+    pub async fn host(&self, name: &str) -> Result<HostStatus> {
+        self.supervisor(supervisor::Request::Status(name.to_owned()))
+            .await?
+            .into_value()
+    }
+
+    /// A program in the folder that `exec` puts on `PATH`, linked there when it is first needed.
+    fn program(&self, name: &str, find: fn(&str) -> Result<PathBuf>) -> Result<PathBuf> {
+        let link = self.0.folder.bin().join(name);
+        if !link.exists() {
+            let linked = std::os::unix::fs::symlink(find(name)?, &link);
+            // Another task may have been quicker.
+            if !link.exists() {
+                linked?;
+            }
+        }
+        Ok(link)
+    }
+
+    async fn supervisor(&self, request: supervisor::Request) -> Result<Reply> {
+        let folder = &self.0.folder;
+        call(folder.supervisor(), request)
+            .await
+            .map_err(|error| explain_stopped(folder, error))
+    }
+
+    async fn init(&self, host: &str, request: host::Request) -> Result<Reply> {
+        let (folder, host) = (self.0.folder.clone(), host.to_owned());
+        blocking(move || call_init(&folder, &host, &request)).await
+    }
+}
+
+/// Ends the testbed in `folder`, if one is running there.
+pub(crate) async fn halt(folder: &Folder) -> Result<()> {
+    wait::until("the testbed to stop", PATIENCE, || async {
+        // The supervisor ends without an answer.
+        let _ = call(folder.supervisor(), supervisor::Request::Stop).await;
+        Ok((!folder.is_in_use()).then_some(()))
+    })
+    .await
+}
+
+/// Calls a host's init. If it does not answer, finds out why.
+pub(crate) fn call_init(folder: &Folder, host: &str, request: &host::Request) -> Result<Reply> {
+    let error = match control::call(&folder.host(host), request) {
+        Err(error) if error.is::<NoAnswer>() => error,
+        answer => return answer,
+    };
+    if host == CLOUD {
+        return Err(explain_stopped(folder, error));
+    }
+    control::call(
+        &folder.supervisor(),
+        &supervisor::Request::Status(host.to_owned()),
+    )
+    .map_err(|error| explain_stopped(folder, error))?;
+    let dir = folder.path().display();
+    Err(anyhow!(
+        "{host} is powered off; `holdfast-testbed reboot --dir {dir} {host}` starts it"
+    ))
+}
+
+fn explain_stopped(folder: &Folder, error: anyhow::Error) -> anyhow::Error {
+    if !error.is::<NoAnswer>() {
+        return error;
+    }
+    let dir = folder.path().display();
+    anyhow!(
+        "the testbed in {dir} is not running; `holdfast-testbed up --dir {dir}` starts a new one"
+    )
+}
+
+async fn call(folder: PathBuf, request: impl Serialize + Send + 'static) -> Result<Reply> {
+    blocking(move || control::call(&folder, &request)).await
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

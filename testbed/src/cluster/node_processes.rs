@@ -1,0 +1,152 @@
+//! What is on an edge host's disk, and what starts when it boots.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Cluster, Kubelet, NodeSpec};
+use crate::addresses::API_ADDRESSES;
+use crate::folder::{self, Folder};
+use crate::host::{Process, Service};
+use crate::pki::{YEAR, user_in_file};
+use crate::tools;
+
+/// All that it takes to boot a node again, from any process.
+#[derive(Serialize, Deserialize)]
+pub(super) struct NodeRecord {
+    pub spec: NodeSpec,
+    pub clock_offset_seconds: i64,
+}
+
+pub(super) struct NodeDisk(pub PathBuf);
+
+impl NodeDisk {
+    pub(super) fn of(folder: &Folder, node: &str) -> Self {
+        Self(folder.host(node))
+    }
+
+    pub(super) fn load(&self) -> Result<NodeRecord> {
+        let name = self.0.file_name().unwrap_or_default();
+        let record = std::fs::read(self.0.join("node.json"))
+            .with_context(|| format!("there is no node named {name:?}"))?;
+        Ok(serde_json::from_slice(&record)?)
+    }
+
+    pub(super) fn save(&self, record: &NodeRecord) -> Result<()> {
+        folder::write(&self.0.join("node.json"), serde_json::to_vec(record)?)
+    }
+
+    pub(super) fn credentials(&self) -> PathBuf {
+        self.0.join("kubelet-client-current.pem")
+    }
+
+    fn kubeconfig(&self) -> PathBuf {
+        self.0.join("kubelet.kubeconfig")
+    }
+
+    fn hub_state(&self) -> PathBuf {
+        self.0.join("hub")
+    }
+
+    pub(super) fn kubeconfig_in_use(&self, spec: &NodeSpec) -> PathBuf {
+        if spec.hub {
+            self.hub_state().join("kubelet.kubeconfig")
+        } else {
+            self.kubeconfig()
+        }
+    }
+}
+
+impl Cluster {
+    /// The `stateDir` of a node's hub.
+    pub fn hub_state_dir(&self, node: &str) -> PathBuf {
+        self.disk(node).hub_state()
+    }
+
+    /// The kubelet's original kubeconfig, which leads straight to the API server.
+    pub fn kubelet_kubeconfig(&self, node: &str) -> PathBuf {
+        self.disk(node).kubeconfig()
+    }
+
+    pub(super) fn disk(&self, node: &str) -> NodeDisk {
+        NodeDisk::of(&self.0.folder, node)
+    }
+
+    /// Writes a new node's disk.
+    pub(super) fn install(&self, spec: &NodeSpec) -> Result<()> {
+        let disk = self.disk(&spec.name);
+        self.rotate_kubelet_certificate(&spec.name, YEAR)?;
+        let kubeconfig = self
+            .0
+            .authority
+            .kubeconfig(API_ADDRESSES[0], user_in_file(&disk.credentials()));
+        folder::write(&disk.kubeconfig(), kubeconfig.to_string())?;
+        disk.save(&NodeRecord {
+            spec: spec.clone(),
+            clock_offset_seconds: 0,
+        })
+    }
+
+    /// How to run each of a node's processes, given its record and its present address.
+    pub(super) async fn services(&self, node: &str) -> Result<Vec<(Process, Service)>> {
+        let host = self.host(node).await?;
+        let disk = self.disk(node);
+        let NodeRecord {
+            spec,
+            clock_offset_seconds,
+        } = disk.load()?;
+        let mut services = Vec::new();
+        if spec.hub {
+            services.push((Process::Hub, self.hub(&spec)?));
+        }
+        let kubeconfig = disk.kubeconfig_in_use(&spec);
+        match spec.kubelet {
+            Kubelet::None => {}
+            Kubelet::Real => anyhow::bail!("real nodes are not there yet"),
+            Kubelet::Light => {
+                let kubelet = Service::new(self.0.folder.bin().join("holdfast-testbed"))
+                    .arguments(["light-kubelet"])
+                    .file("kubeconfig", &kubeconfig)
+                    .flag("node-name", node)
+                    .flag("node-ip", host.lan_address)
+                    .flag("pod-cidr", host.pod_cidr)
+                    .flag(
+                        "lease-duration-seconds",
+                        self.timings().lease_duration().as_secs(),
+                    )
+                    .after(kubeconfig);
+                services.push((Process::Kubelet, kubelet));
+            }
+        }
+        if clock_offset_seconds != 0 {
+            let wrong_clock = [
+                ("LD_PRELOAD", tools::libfaketime()?.display().to_string()),
+                ("FAKETIME", format!("{clock_offset_seconds:+}")),
+                ("FAKETIME_DONT_FAKE_MONOTONIC", "1".to_owned()),
+            ];
+            for (_, service) in &mut services {
+                service.environment.extend(
+                    wrong_clock
+                        .clone()
+                        .map(|(name, value)| (name.to_owned(), value)),
+                );
+            }
+        }
+        Ok(services)
+    }
+
+    fn hub(&self, spec: &NodeSpec) -> Result<Service> {
+        let disk = self.disk(&spec.name);
+        let mut config = json!({"kubeconfig": disk.kubeconfig(), "stateDir": disk.hub_state()});
+        if !spec.hub_config.is_null() {
+            json_patch::merge(&mut config, &spec.hub_config);
+        }
+        let path = disk.0.join("hub.yaml");
+        folder::write(&path, serde_json::to_vec_pretty(&config)?)?;
+        Ok(Service::new(self.program("holdfast-hub", tools::holdfast)?)
+            .arguments(["run"])
+            .file("config", path))
+    }
+}

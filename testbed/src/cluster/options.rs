@@ -1,0 +1,70 @@
+//! What can be chosen about a control plane.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// How to start a [`super::Cluster`].
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// A new or empty folder for its files. By default, a temporary one.
+    pub dir: Option<PathBuf>,
+    /// How soon Kubernetes gives up on a node.
+    pub timings: Timings,
+    /// How many replicas of `holdfast-ctrl` to run. By default, two.
+    pub controllers: u8,
+    /// Whether to apply `deploy/manifests`, as by default.
+    pub manifests: bool,
+    /// How long the certificates that the controller manager signs last. By default, a year.
+    pub signing_duration: Option<Duration>,
+    /// More flags for kube-apiserver.
+    pub api_server_flags: Vec<String>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            dir: None,
+            timings: Timings::default(),
+            controllers: 2,
+            manifests: true,
+            signing_duration: None,
+            api_server_flags: Vec::new(),
+        }
+    }
+}
+
+/// How soon Kubernetes gives up on a node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Timings {
+    /// A dead node's pods go within a minute.
+    #[default]
+    Compressed,
+    /// Kubernetes' own defaults.
+    Production,
+}
+
+impl Timings {
+    /// The duration of a node's lease. The kubelet renews it four times in that span.
+    pub fn lease_duration(self) -> Duration {
+        self.seconds(8, 40)
+    }
+
+    /// How long a lease may go without renewal before its node is NotReady.
+    pub fn node_grace(self) -> Duration {
+        self.seconds(20, 50)
+    }
+
+    /// How long a pod stays on a node that is NotReady.
+    pub fn toleration(self) -> Duration {
+        self.seconds(5, 300)
+    }
+
+    fn seconds(self, compressed: u64, production: u64) -> Duration {
+        Duration::from_secs(match self {
+            Self::Compressed => compressed,
+            Self::Production => production,
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! A host's init: PID 1 of its namespaces, which runs its processes. Its death is a power cut.
+
+mod enter;
+mod mounts;
+mod relay;
+mod services;
+
+use std::fs::File;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use socket2::{Domain, Socket, Type};
+
+pub(crate) use enter::run_inside;
+pub(crate) use mounts::mount_new;
+pub(crate) use services::Service;
+pub use services::{Process, ProcessStatus};
+
+use crate::control::{self, Reply};
+use crate::folder::Folder;
+use services::Services;
+
+const TEND_INTERVAL: Duration = Duration::from_millis(200);
+/// In the order in which to enter them: the user namespace gives the right to enter the others.
+const NAMESPACES: [&str; 6] = ["user", "net", "uts", "ipc", "pid", "mnt"];
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Says how to run a process from now on, and starts it unless it is running.
+    Run(Process, Service),
+    /// Says how to run a process from now on, and restarts it unless it was killed.
+    Replace(Process, Service),
+    Start(Process),
+    Kill(Process),
+    Freeze(Process),
+    Thaw(Process),
+    Status(Process),
+    /// Asks for a TCP socket of this host, in the family of the address.
+    Socket(SocketAddr),
+    Namespaces,
+    /// Passes each connection to the first backend that accepts it, as a Service does.
+    Relay {
+        listen: SocketAddr,
+        backends: Vec<SocketAddr>,
+    },
+}
+
+/// Runs in new namespaces, and writes a line to standard output once it takes calls.
+pub(crate) fn init(folder: Folder, name: String) -> Result<()> {
+    nix::unistd::sethostname(&name)?;
+    mounts::mount_volatile()?;
+    // A new network namespace inherits these from the machine.
+    std::fs::write("/proc/sys/net/ipv4/ip_forward", "0")?;
+    for links in ["all", "default"] {
+        std::fs::write(format!("/proc/sys/net/ipv4/conf/{links}/rp_filter"), "0")?;
+    }
+    let listener = control::bind(&folder.host(&name))?;
+    let services = Arc::new(Mutex::new(Services::new(folder, name)));
+    let tended = services.clone();
+    std::thread::spawn(move || {
+        loop {
+            std::thread::sleep(TEND_INTERVAL);
+            tended.lock().tend();
+        }
+    });
+    println!("ready");
+    control::serve(&listener, move |request| handle(&services, request))
+}
+
+fn handle(services: &Mutex<Services>, request: Request) -> Result<Reply> {
+    match request {
+        Request::Run(process, service) => services.lock().run(process, service)?,
+        Request::Replace(process, service) => services.lock().replace(process, service)?,
+        Request::Start(process) => services.lock().start(process)?,
+        Request::Kill(process) => services.lock().kill(process)?,
+        Request::Freeze(process) => services.lock().set_frozen(process, true)?,
+        Request::Thaw(process) => services.lock().set_frozen(process, false)?,
+        Request::Relay { listen, backends } => relay::start(listen, backends)?,
+        Request::Status(process) => return Reply::value(services.lock().status(process)),
+        Request::Socket(address) => {
+            let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+            return Ok(Reply::files(vec![socket.into()]));
+        }
+        Request::Namespaces => {
+            let open = |kind| Ok(File::open(format!("/proc/self/ns/{kind}"))?.into());
+            return Ok(Reply::files(
+                NAMESPACES.iter().map(open).collect::<Result<_>>()?,
+            ));
+        }
+    }
+    Ok(Reply::default())
+}

@@ -1,0 +1,67 @@
+//! The `holdfast-testbed` command.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use holdfast_testbed::{Cluster, cli};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Real Kubernetes clusters in network namespaces, and partition drills on them
+#[derive(Parser)]
+#[command(name = "holdfast-testbed", version)]
+enum Command {
+    /// Start a cluster, wait until it is Ready, and leave it running
+    Up(cli::UpArgs),
+    /// Make the uplinks of nodes drop every packet
+    Cut(cli::NodeArgs),
+    /// Restore the uplinks of nodes
+    Heal(cli::NodeArgs),
+    /// Power nodes off
+    Kill(cli::NodeArgs),
+    /// Power nodes off, if they are on, and on again
+    Reboot(cli::NodeArgs),
+    /// Run a command on a host, with kubectl on PATH
+    Exec(cli::ExecArgs),
+    /// Remove all that `up` made
+    Down(cli::DirArgs),
+    #[command(hide = true, subcommand)]
+    Internal(cli::Internal),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Up(args) => interruptible(cli::up(args)),
+        Command::Cut(args) => interruptible(cli::each_node(args, Cluster::cut)),
+        Command::Heal(args) => interruptible(cli::each_node(args, Cluster::heal)),
+        Command::Kill(args) => interruptible(cli::each_node(args, Cluster::power_off)),
+        Command::Reboot(args) => interruptible(cli::each_node(args, Cluster::reboot)),
+        Command::Down(args) => interruptible(cli::down(args)),
+        // These enter namespaces, which a process with a runtime's threads cannot.
+        Command::Exec(args) => cli::exec(args),
+        Command::Internal(role) => cli::internal(role).map(|()| 0),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        ExitCode::from,
+    )
+}
+
+/// Runs a command to its end, or drops it on a signal, which ends the testbeds that it owns.
+fn interruptible(command: impl Future<Output = Result<()>>) -> Result<u8> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(async {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        tokio::select! {
+            outcome = command => outcome.map(|()| 0),
+            _ = interrupt.recv() => Ok(130),
+            _ = terminate.recv() => Ok(143),
+        }
+    });
+    runtime.shutdown_background();
+    outcome
+}

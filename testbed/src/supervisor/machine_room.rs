@@ -1,0 +1,315 @@
+//! Which hosts there are, which are switched on, and where their cables lead.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::process::Child;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::slow_link::SlowLink;
+use super::{HostStatus, Impairment, ip, launch, wiring};
+use crate::addresses::{self, CAPACITY, CLOUD};
+use crate::folder::{self, Folder};
+
+pub(super) struct MachineRoom {
+    folder: Folder,
+    cloud: Child,
+    hosts: BTreeMap<String, Host>,
+    sites: BTreeMap<String, Site>,
+    hosts_ever: u16,
+}
+
+struct Site {
+    number: u16,
+    last_seat: u8,
+    /// How many bridges it has: one, and one more for each group of its widest split.
+    bridges: usize,
+}
+
+struct Host {
+    number: u16,
+    real: bool,
+    seat: Seat,
+    cut: bool,
+    slow: Option<SlowLink>,
+    init: Option<Child>,
+}
+
+/// A place on a site's LAN.
+struct Seat {
+    site: u16,
+    address: Ipv4Addr,
+    group: usize,
+}
+
+impl MachineRoom {
+    /// Starts with the cloud alone.
+    pub(super) fn open(folder: Folder) -> Result<Self> {
+        folder::make_private(&folder.host(CLOUD))?;
+        let cloud = launch::boot(&folder, CLOUD, false)?;
+        ip::run(
+            &[
+                wiring::add_bridge(wiring::WAN),
+                wiring::add_uplink(wiring::CLOUD_NUMBER, cloud.id()),
+                wiring::plug(
+                    &wiring::uplink_port(wiring::CLOUD_NUMBER),
+                    Some(wiring::WAN),
+                ),
+            ]
+            .concat(),
+        )?;
+        ip::run_in(&cloud, &wiring::configure_cloud())?;
+        Ok(Self {
+            folder,
+            cloud,
+            hosts: BTreeMap::new(),
+            sites: BTreeMap::new(),
+            hosts_ever: 0,
+        })
+    }
+
+    pub(super) fn add(&mut self, name: String, site: &str, real: bool) -> Result<()> {
+        ensure!(
+            name != CLOUD && !self.hosts.contains_key(&name),
+            "there is a host named {name} already"
+        );
+        ensure!(
+            self.hosts_ever + 1 < CAPACITY,
+            "this testbed has used up its addresses; start a new one"
+        );
+        folder::make_private(&self.folder.host(&name))?;
+        let seat = self.new_seat(site)?;
+        self.hosts_ever += 1;
+        let host = Host {
+            number: self.hosts_ever,
+            real,
+            seat,
+            cut: false,
+            slow: None,
+            init: None,
+        };
+        self.hosts.insert(name, host);
+        Ok(())
+    }
+
+    fn new_seat(&mut self, name: &str) -> Result<Seat> {
+        let number = u16::try_from(self.sites.len() + 1)?;
+        if !self.sites.contains_key(name) {
+            ensure!(
+                number < CAPACITY,
+                "this testbed has used up its LANs; start a new one"
+            );
+            ip::run(&wiring::add_bridge(&wiring::lan_bridge(number, 0)))?;
+        }
+        let site = self.sites.entry(name.to_owned()).or_insert(Site {
+            number,
+            last_seat: 0,
+            bridges: 1,
+        });
+        ensure!(
+            site.last_seat < 254,
+            "the LAN of {name} has used up its 254 addresses"
+        );
+        site.last_seat += 1;
+        Ok(Seat {
+            site: site.number,
+            address: addresses::lan(site.number, site.last_seat),
+            group: 0,
+        })
+    }
+
+    pub(super) fn remove(&mut self, name: &str) -> Result<()> {
+        self.power_off(name)?;
+        self.hosts.remove(name);
+        folder::remove_tree(&self.folder.host(name))
+    }
+
+    pub(super) fn reseat(&mut self, name: &str, site: &str) -> Result<()> {
+        self.host(name)?;
+        self.host_mut(name)?.seat = self.new_seat(site)?;
+        self.take_seat(name)
+    }
+
+    pub(super) fn power_on(&mut self, name: &str) -> Result<()> {
+        let host = self.host(name)?;
+        if host.init.is_some() {
+            return Ok(());
+        }
+        let init = launch::boot(&self.folder, name, host.real)?;
+        let host = self.host_mut(name)?;
+        let init = host.init.insert(init);
+        ip::run(
+            &(wiring::add_uplink(host.number, init.id())
+                + &wiring::add_lan(host.number, init.id())),
+        )?;
+        ip::run_in(init, &wiring::configure_edge(host.number))?;
+        self.take_seat(name)
+    }
+
+    fn take_seat(&self, name: &str) -> Result<()> {
+        let host = self.host(name)?;
+        let Some(init) = &host.init else {
+            return Ok(());
+        };
+        host.plug()?;
+        ip::run_in(init, &wiring::set_lan_address(host.seat.address))?;
+        ip::run_in(
+            &self.cloud,
+            &wiring::introduce(host.number, host.seat.address),
+        )?;
+        let neighbours = self.hosts.values().filter(|other| {
+            host.real
+                && other.real
+                && other.seat.site == host.seat.site
+                && other.number != host.number
+        });
+        for other in neighbours {
+            ip::run_in(
+                init,
+                &wiring::route_to_pods(other.number, other.seat.address),
+            )?;
+            if let Some(other) = &other.init {
+                ip::run_in(
+                    other,
+                    &wiring::route_to_pods(host.number, host.seat.address),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn power_off(&mut self, name: &str) -> Result<()> {
+        let host = self.host_mut(name)?;
+        let Some(mut init) = host.init.take() else {
+            return Ok(());
+        };
+        // The links go first: a host that loses power does not close its connections.
+        let unplugged = ip::run(&wiring::remove_links(host.number));
+        init.kill()?;
+        init.wait()?;
+        unplugged
+    }
+
+    pub(super) fn cut(&mut self, name: &str) -> Result<()> {
+        let host = self.host_mut(name)?;
+        host.cut = true;
+        host.plug()
+    }
+
+    /// Ends a cut, and replaces any earlier impairment.
+    pub(super) fn set_uplink(&mut self, name: &str, impairment: Option<Impairment>) -> Result<()> {
+        let host = self.host_mut(name)?;
+        host.cut = false;
+        host.slow = None;
+        host.slow = impairment
+            .map(|how| SlowLink::start(host.number, how))
+            .transpose()?;
+        host.plug()
+    }
+
+    /// The hosts of a site that no group names stay together, as a group of their own.
+    pub(super) fn split(&mut self, groups: &[Vec<String>]) -> Result<()> {
+        for name in groups.iter().flatten() {
+            self.host(name)?;
+        }
+        for (group, names) in (1..).zip(groups) {
+            for name in names {
+                let number = self.host(name)?.seat.site;
+                for site in self.sites.values_mut().filter(|site| site.number == number) {
+                    while site.bridges <= group {
+                        ip::run(&wiring::add_bridge(&wiring::lan_bridge(
+                            number,
+                            site.bridges,
+                        )))?;
+                        site.bridges += 1;
+                    }
+                }
+                self.regroup(name, group)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn rejoin(&mut self, site: &str) -> Result<()> {
+        ensure!(
+            self.sites.contains_key(site),
+            "there is no site named {site}"
+        );
+        self.members(site)
+            .iter()
+            .try_for_each(|name| self.regroup(name, 0))
+    }
+
+    fn regroup(&mut self, name: &str, group: usize) -> Result<()> {
+        let host = self.host_mut(name)?;
+        host.seat.group = group;
+        host.plug()
+    }
+
+    pub(super) fn set_cloud_address(&self, address: IpAddr, present: bool) -> Result<()> {
+        let mut script = format!("address replace {address}/32 dev uplink\n");
+        if !present {
+            script += &format!("address del {address}/32 dev uplink\n");
+        }
+        ip::run_in(&self.cloud, &script)
+    }
+
+    pub(super) fn members(&self, site: &str) -> Vec<String> {
+        let number = self.sites.get(site).map(|site| site.number);
+        let members = self
+            .hosts
+            .iter()
+            .filter(|(_, host)| Some(host.seat.site) == number);
+        members.map(|(name, _)| name.clone()).collect()
+    }
+
+    pub(super) fn status(&self, name: &str) -> Result<HostStatus> {
+        let host = self.host(name)?;
+        Ok(HostStatus {
+            powered: host.init.is_some(),
+            cut: host.cut,
+            impairment: host.slow.as_ref().map(SlowLink::impairment),
+            lan_group: host.seat.group,
+            uplink_address: addresses::uplink(host.number),
+            lan_address: host.seat.address,
+            pod_cidr: addresses::pods(host.number),
+        })
+    }
+
+    fn host(&self, name: &str) -> Result<&Host> {
+        if let Some(host) = self.hosts.get(name) {
+            return Ok(host);
+        }
+        let names: Vec<&str> = self.hosts.keys().map(String::as_str).collect();
+        bail!(
+            "there is no node named {name:?}; this testbed has: {}",
+            names.join(", ")
+        )
+    }
+
+    fn host_mut(&mut self, name: &str) -> Result<&mut Host> {
+        self.host(name)?;
+        self.hosts.get_mut(name).context("the host is gone")
+    }
+}
+
+impl Host {
+    /// Puts both ports on the bridges that the host's faults call for.
+    fn plug(&self) -> Result<()> {
+        if self.init.is_none() {
+            return Ok(());
+        }
+        let uplink = self.slow.as_ref().map_or(wiring::WAN, SlowLink::bridge);
+        let lan = wiring::lan_bridge(self.seat.site, self.seat.group);
+        ip::run(
+            &[
+                wiring::plug(
+                    &wiring::uplink_port(self.number),
+                    (!self.cut).then_some(uplink),
+                ),
+                wiring::plug(&wiring::lan_port(self.number), Some(&lan)),
+            ]
+            .concat(),
+        )
+    }
+}

@@ -1,0 +1,123 @@
+//! The process that owns a testbed's hosts and the network between them.
+
+mod ip;
+mod launch;
+mod machine_room;
+mod slow_link;
+mod wiring;
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Result;
+use ipnet::Ipv4Net;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use launch::{isolate, spawn};
+
+use crate::control::{self, Reply};
+use crate::folder::Folder;
+use machine_room::MachineRoom;
+
+/// A host's power, cables and addresses.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HostStatus {
+    /// Whether it is switched on.
+    pub powered: bool,
+    /// Whether its uplink drops every packet.
+    pub cut: bool,
+    /// What its uplink does to packets while it is not cut.
+    pub impairment: Option<Impairment>,
+    /// Its side of a split LAN; 0 on a whole one.
+    pub lan_group: usize,
+    /// Its address towards the cloud.
+    pub uplink_address: Ipv4Addr,
+    /// Its address on the site's LAN, and its Node's InternalIP.
+    pub lan_address: Ipv4Addr,
+    /// The range of its pods' addresses.
+    pub pod_cidr: Ipv4Net,
+}
+
+/// What a bad uplink does.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Impairment {
+    /// The delay there and back, half in each direction.
+    pub round_trip: Duration,
+    /// The share of packets lost in each direction, from 0 to 1.
+    pub loss: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Adds a host, switched off. A real one can run containers.
+    Add {
+        host: String,
+        site: String,
+        real: bool,
+    },
+    Remove(String),
+    /// Gives a host a new address on the LAN of `site`.
+    Seat {
+        host: String,
+        site: String,
+    },
+    PowerOn(String),
+    PowerOff(String),
+    Cut(String),
+    Heal(String),
+    Slow(String, Impairment),
+    Split(Vec<Vec<String>>),
+    Rejoin(String),
+    CloudAddress {
+        address: IpAddr,
+        present: bool,
+    },
+    Status(String),
+    /// Asks for the names of a site's hosts.
+    Members(String),
+    /// Lets the testbed outlive the process that started it.
+    Detach,
+    Stop,
+}
+
+/// Runs as PID 1, until it is told to stop or its owner closes standard input.
+pub(crate) fn supervise(folder: Folder) -> Result<()> {
+    launch::settle()?;
+    let _running = folder.hold()?;
+    let detached = Arc::new(AtomicBool::new(false));
+    let watched = detached.clone();
+    std::thread::spawn(move || {
+        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        if !watched.load(Ordering::SeqCst) {
+            std::process::exit(0);
+        }
+    });
+    let listener = control::bind(&folder.supervisor())?;
+    let room = Mutex::new(MachineRoom::open(folder)?);
+    println!("ready");
+    control::serve(&listener, move |request| {
+        match request {
+            Request::Stop => std::process::exit(0),
+            Request::Detach => detached.store(true, Ordering::SeqCst),
+            Request::Status(host) => return Reply::value(room.lock().status(&host)?),
+            Request::Members(site) => return Reply::value(room.lock().members(&site)),
+            Request::Add { host, site, real } => room.lock().add(host, &site, real)?,
+            Request::Remove(host) => room.lock().remove(&host)?,
+            Request::Seat { host, site } => room.lock().reseat(&host, &site)?,
+            Request::PowerOn(host) => room.lock().power_on(&host)?,
+            Request::PowerOff(host) => room.lock().power_off(&host)?,
+            Request::Cut(host) => room.lock().cut(&host)?,
+            Request::Heal(host) => room.lock().set_uplink(&host, None)?,
+            Request::Slow(host, impairment) => room.lock().set_uplink(&host, Some(impairment))?,
+            Request::Split(groups) => room.lock().split(&groups)?,
+            Request::Rejoin(site) => room.lock().rejoin(&site)?,
+            Request::CloudAddress { address, present } => {
+                room.lock().set_cloud_address(address, present)?
+            }
+        }
+        Ok(Reply::default())
+    })
+}
