@@ -10,6 +10,7 @@ mod cluster;
 mod control;
 mod folder;
 mod host;
+pub mod light_kubelet;
 mod pki;
 mod supervisor;
 mod tools;

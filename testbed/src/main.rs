@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use holdfast_testbed::{Cluster, cli};
+use holdfast_testbed::{Cluster, cli, light_kubelet};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Real Kubernetes clusters in network namespaces, and partition drills on them
@@ -25,6 +25,8 @@ enum Command {
     Exec(cli::ExecArgs),
     /// Remove all that `up` made
     Down(cli::DirArgs),
+    #[command(hide = true)]
+    LightKubelet(light_kubelet::Args),
     #[command(hide = true, subcommand)]
     Internal(cli::Internal),
 }
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
         Command::Kill(args) => interruptible(cli::each_node(args, Cluster::power_off)),
         Command::Reboot(args) => interruptible(cli::each_node(args, Cluster::reboot)),
         Command::Down(args) => interruptible(cli::down(args)),
+        Command::LightKubelet(args) => interruptible(light_kubelet::run(args)),
         // These enter namespaces, which a process with a runtime's threads cannot.
         Command::Exec(args) => cli::exec(args),
         Command::Internal(role) => cli::internal(role).map(|()| 0),

@@ -26,8 +26,6 @@ pub(crate) const CONTROL_PLANE: [&str; 5] = [
     "kube-scheduler",
     "kubectl",
 ];
-/// What real nodes need besides the system's packages.
-pub(crate) const REAL_NODE: [&str; 3] = ["kubelet", "kube-proxy", "coredns"];
 
 /// Programs that are installed together.
 #[derive(Clone, Copy)]
