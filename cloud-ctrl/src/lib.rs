@@ -1,1 +1,29 @@
 //! Holdfast's cloud controller: tells cut-off nodes from dead ones.
+//!
+//! Watches feed slim copies of objects into a model. Four times a second the leading replica
+//! compares the model with what the policy wants, and sends conditional writes for the difference.
+
+mod admin;
+mod clock;
+mod connection;
+mod crypto;
+mod definitions;
+mod dispatch;
+mod election;
+mod engine;
+mod error;
+mod events;
+mod guard;
+mod listener;
+mod model;
+mod reconcile;
+mod run;
+mod uninstall;
+mod view;
+mod watches;
+
+pub use connection::Connection;
+pub use definitions::definitions;
+pub use error::Error;
+pub use run::{Settings, run};
+pub use uninstall::uninstall;

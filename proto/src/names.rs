@@ -10,6 +10,10 @@ pub const POOL_LABEL: &str = "holdfast.node-restriction.kubernetes.io/pool";
 pub const POOL_ANNOTATION: &str = "holdfast.dev/pool";
 /// Node annotation: keep the node's pods while it is silent, for ever (`"true"`) or for a duration.
 pub const AUTONOMY: &str = "holdfast.dev/autonomy";
+/// Node annotation: the controller's record of a hold or a loss, there until all is undone.
+pub const NODE_RECORD: &str = "holdfast.dev/record";
+/// Pod annotation: the time limits that the controller lifted from its tolerations.
+pub const LIFTED_TOLERATIONS: &str = "holdfast.dev/lifted-tolerations";
 
 /// Lease annotation: who renewed the lease in the node's place.
 pub const DELEGATED_BY: &str = "holdfast.dev/delegated-by";
@@ -28,6 +32,10 @@ pub const ALIVE_PEERS: &str = "holdfast.dev/alive-peers";
 pub const REASON_HEARTBEAT_DELEGATED: &str = "HeartbeatDelegated";
 /// Reason on a held node's `Ready` condition: nothing shows whether it is alive.
 pub const REASON_POOL_DISCONNECTED: &str = "PoolDisconnected";
+/// Reason on a held node's `Ready` condition: only its own autonomy keeps its pods.
+pub const REASON_NODE_AUTONOMY: &str = "NodeAutonomy";
+/// Reason on a lost node's `Ready` condition.
+pub const REASON_NODE_LOST: &str = "NodeLost";
 
 /// A node's user name is this and the node's name.
 pub const NODE_USER_PREFIX: &str = "system:node:";

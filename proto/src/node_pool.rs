@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 /// The nodes of one site, which share a LAN and vouch for each other.
@@ -12,13 +12,81 @@ use serde::{Deserialize, Serialize};
     version = "v1alpha1",
     kind = "NodePool",
     status = "NodePoolStatus",
-    doc = "The nodes of one site, which share a LAN and vouch for each other."
+    doc = "The nodes of one site, which share a LAN and vouch for each other.",
+    validation = Rule::new("size(self.metadata.name) <= 63")
+        .message("the name must fit in a label: at most 63 characters"),
+    printcolumn = r#"{"name":"Members","type":"integer","jsonPath":".status.members"}"#,
+    printcolumn = r#"{"name":"Connected","type":"integer","jsonPath":".status.connected"}"#,
+    printcolumn = r#"{"name":"Delegated","type":"integer","jsonPath":".status.delegated"}"#,
+    printcolumn = r#"{"name":"Silent","type":"integer","jsonPath":".status.silent"}"#,
+    printcolumn = r#"{"name":"Lost","type":"integer","jsonPath":".status.lost"}"#,
+    printcolumn = r#"{"name":"Leader","type":"string","jsonPath":".status.leader"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 #[serde(rename_all = "camelCase")]
 pub struct NodePoolSpec {
     /// Selects the members, in place of the pool label.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "selector_schema")]
     pub node_selector: Option<LabelSelector>,
+    /// Whether a new node may join by registering with labels that `nodeSelector` matches. By
+    /// default such a registration is refused, and an administrator sets the labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub self_registration: Option<bool>,
+    /// Whether members keep their pods while the whole pool is silent. True by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub autonomy: Option<bool>,
+    /// The longest that the pool holds a member, such as `72h` or `1h30m`. No limit by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "duration_schema")]
+    pub max_hold: Option<String>,
+}
+
+fn duration_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "string",
+        "maxLength": 21,
+        "x-kubernetes-validations": [{
+            "rule": "self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$') && self.matches('[1-9]')",
+            "message": "must be a positive duration in hours, minutes and seconds, such as 72h or 1h30m",
+        }],
+    })
+}
+
+fn selector_schema(_: &mut SchemaGenerator) -> Schema {
+    let value = json_schema!({
+        "type": "string",
+        "maxLength": 63,
+        "pattern": "^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$",
+    });
+    json_schema!({
+        "type": "object",
+        "x-kubernetes-map-type": "atomic",
+        "x-kubernetes-validations": [{
+            "rule": "has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0",
+            "message": "an empty selector would take every node; leave it out to use the pool label",
+        }],
+        "properties": {
+            "matchLabels": {"type": "object", "maxProperties": 32, "additionalProperties": value},
+            "matchExpressions": {
+                "type": "array",
+                "maxItems": 32,
+                "items": {
+                    "type": "object",
+                    "required": ["key", "operator"],
+                    "x-kubernetes-validations": [{
+                        "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+                        "message": "In and NotIn need values; Exists and DoesNotExist take none",
+                    }],
+                    "properties": {
+                        "key": {"type": "string", "minLength": 1, "maxLength": 317},
+                        "operator": {"type": "string", "enum": ["In", "NotIn", "Exists", "DoesNotExist"]},
+                        "values": {"type": "array", "maxItems": 256, "items": value},
+                    },
+                },
+            },
+        },
+    })
 }
 
 /// What the controller and the pool's leader report.
@@ -29,6 +97,16 @@ pub struct NodePoolStatus {
     pub epoch: i64,
     /// The members, by name.
     pub nodes: Vec<PoolMember>,
+    /// How many members there are.
+    pub members: i32,
+    /// How many renew their own leases.
+    pub connected: i32,
+    /// How many are held because a peer renews their leases.
+    pub delegated: i32,
+    /// How many are held although nobody at the site renews their leases.
+    pub silent: i32,
+    /// How many are lost.
+    pub lost: i32,
     /// The hub that last reported that it leads the pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leader: Option<String>,

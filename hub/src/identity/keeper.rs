@@ -106,8 +106,11 @@ impl Task {
     fn adopt(&self, credential: &Credential) -> Result<Leaf, Error> {
         let chain = CertificateDer::pem_slice_iter(credential.chain.as_bytes());
         let key = PrivateKeyDer::from_pem_slice(credential.key.as_bytes())?;
-        let certified =
-            CertifiedKey::from_der(chain.collect::<Result<_, _>>()?, key, &crate::crypto::provider())?;
+        let certified = CertifiedKey::from_der(
+            chain.collect::<Result<_, _>>()?,
+            key,
+            &crate::crypto::provider(),
+        )?;
         let end_entity = certified.end_entity_cert()?;
         let intermediates = certified.cert.get(1..).unwrap_or_default();
         let leaf = self

@@ -1,0 +1,142 @@
+//! Leader election on a Lease, timed by each replica's monotonic clock.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{DeleteParams, PostParams};
+use kube::{Api, Client};
+use parking_lot::Mutex;
+use tokio::time::timeout;
+
+use crate::error::cause;
+
+const LEASE_NAME: &str = "holdfast-ctrl";
+/// A standby takes over once the lease has not changed for this long.
+pub const LEASE_DURATION: Duration = Duration::from_secs(6);
+/// A leader writes for this long after it began its last successful renewal.
+const TERM: Duration = Duration::from_secs(5);
+const ROUND: Duration = Duration::from_secs(1);
+const ROUND_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// Whether this replica may write. It runs out by itself, also while the process is frozen.
+#[derive(Clone, Default)]
+pub struct Leadership(Arc<Mutex<Option<Instant>>>);
+
+impl Leadership {
+    pub fn is_held(&self) -> bool {
+        self.0.lock().is_some_and(|until| Instant::now() < until)
+    }
+}
+
+pub struct Election {
+    leases: Api<Lease>,
+    identity: String,
+    leadership: Leadership,
+    /// The lease's last resourceVersion, and when that was first seen.
+    observed: Option<(Option<String>, Instant)>,
+    /// The replica that holds the lease, if it is another.
+    pub rival: Option<String>,
+    /// Why the last round failed.
+    pub failure: Option<String>,
+}
+
+impl Election {
+    pub fn new(client: Client, namespace: &str, identity: String) -> Self {
+        Self {
+            leases: Api::namespaced(client, namespace),
+            identity,
+            leadership: Leadership::default(),
+            observed: None,
+            rival: None,
+            failure: None,
+        }
+    }
+
+    pub fn leadership(&self) -> Leadership {
+        self.leadership.clone()
+    }
+
+    /// Campaigns, or renews, for ever.
+    pub async fn campaign(&mut self) -> std::convert::Infallible {
+        let mut led = false;
+        loop {
+            let failure = match timeout(ROUND_TIMEOUT, self.round()).await {
+                Ok(Ok(())) => None,
+                Ok(Err(kube::Error::Api(status))) if status.code == 409 => None,
+                Ok(Err(error)) => Some(cause(&error)),
+                Err(_) => Some("no answer in time".to_owned()),
+            };
+            if let (Some(failure), None) = (&failure, &self.failure) {
+                tracing::warn!("cannot take part in the election: {failure}; trying again");
+            }
+            self.failure = failure;
+            match (std::mem::replace(&mut led, self.leadership.is_held()), led) {
+                (false, true) => tracing::info!("{} leads", self.identity),
+                (true, false) => tracing::info!("{} no longer leads", self.identity),
+                _ => {}
+            }
+            tokio::time::sleep(ROUND).await;
+        }
+    }
+
+    async fn round(&mut self) -> Result<(), kube::Error> {
+        let began = Instant::now();
+        let mut lease = self.leases.get_opt(LEASE_NAME).await?.unwrap_or_default();
+        let version = lease.metadata.resource_version.clone();
+        let unchanged = self.observed.take().filter(|(seen, _)| *seen == version);
+        let (_, since) = self
+            .observed
+            .insert(unchanged.unwrap_or((version.clone(), Instant::now())));
+        let spec = lease.spec.get_or_insert_default();
+        let now = Some(MicroTime(Timestamp::now()));
+        if spec.holder_identity.as_ref() != Some(&self.identity) {
+            *self.leadership.0.lock() = None;
+            self.rival = spec
+                .holder_identity
+                .clone()
+                .filter(|holder| !holder.is_empty());
+            if self.rival.is_some() && began.saturating_duration_since(*since) < LEASE_DURATION {
+                return Ok(());
+            }
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = now.clone();
+            spec.lease_transitions =
+                Some(spec.lease_transitions.map_or(0, |n| n.saturating_add(1)));
+        }
+        spec.renew_time = now;
+        spec.lease_duration_seconds = i32::try_from(LEASE_DURATION.as_secs()).ok();
+        lease.metadata.name = Some(LEASE_NAME.to_owned());
+        let params = PostParams::default();
+        match version {
+            Some(_) => self.leases.replace(LEASE_NAME, &params, &lease).await?,
+            None => self.leases.create(&params, &lease).await?,
+        };
+        self.rival = None;
+        *self.leadership.0.lock() = Some(began + TERM);
+        Ok(())
+    }
+
+    /// Stops leading, and deletes the lease so that a standby need not wait for it to run out.
+    pub async fn resign(self) -> Result<(), String> {
+        *self.leadership.0.lock() = None;
+        let release = async {
+            let lease = self.leases.get_opt(LEASE_NAME).await?.unwrap_or_default();
+            if lease.spec.and_then(|spec| spec.holder_identity) == Some(self.identity) {
+                let unchanged = kube::api::Preconditions {
+                    resource_version: lease.metadata.resource_version,
+                    uid: None,
+                };
+                let params = DeleteParams::default().preconditions(unchanged);
+                self.leases.delete(LEASE_NAME, &params).await?;
+            }
+            Ok::<_, kube::Error>(())
+        };
+        let released = timeout(ROUND_TIMEOUT, release)
+            .await
+            .map_err(|error| cause(&error))?;
+        released.map_err(|error| cause(&error))
+    }
+}

@@ -1,0 +1,49 @@
+//! The `holdfast-ctrl` command line.
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use holdfast_ctrl::{Connection, Settings};
+use tracing_subscriber::EnvFilter;
+
+/// Keeps the pods of cut-off edge nodes, and lets those of dead ones go.
+#[derive(Parser)]
+#[command(name = "holdfast-ctrl", version)]
+enum Command {
+    /// Run one replica of the controller.
+    Run(Settings),
+    /// Undo all that the controller changed. Stop its replicas first.
+    Uninstall(Connection),
+    /// Print the custom resource definitions.
+    Crds,
+}
+
+#[tokio::main(worker_threads = 2)]
+async fn main() -> ExitCode {
+    let command = Command::parse();
+    // The client logs each failed request; the controller reports those itself, once.
+    let quiet = |_| EnvFilter::new("warn,holdfast_ctrl=info,kube_client=off,kube_runtime=off");
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(quiet))
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false)
+        .init();
+    match execute(command).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("holdfast-ctrl: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn execute(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Run(settings) => holdfast_ctrl::run(settings).await?,
+        Command::Uninstall(connection) => holdfast_ctrl::uninstall(connection).await?,
+        Command::Crds => write!(std::io::stdout(), "{}", holdfast_ctrl::definitions()?)?,
+    }
+    Ok(())
+}

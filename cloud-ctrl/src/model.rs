@@ -1,0 +1,260 @@
+//! The cluster as last seen, kept alike by the leader and the standby.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::mem::{Discriminant, discriminant};
+
+use holdfast_core::Moment;
+use holdfast_core::policy::{Autonomy, Judge, NodeFacts, NodeReady, Renewer};
+use holdfast_proto::names::POOL_LABEL;
+
+use crate::view::lease::LeaseView;
+use crate::view::node::NodeView;
+use crate::view::pod::PodView;
+use crate::view::pool::{GrantView, PoolView};
+use crate::view::signing_request::SigningRequestView;
+use crate::watches::{Change, KINDS, Update};
+
+/// What the controller is there for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Run,
+    /// Takes every node to have neither a pool nor autonomy.
+    Uninstall,
+}
+
+pub struct KnownNode {
+    pub view: NodeView,
+    /// The pools that select it. It belongs to the first.
+    pub pools: Vec<String>,
+}
+
+pub struct KnownLease {
+    pub view: LeaseView,
+    /// When its `renewTime` was first seen.
+    pub seen: Moment,
+}
+
+#[derive(Default)]
+pub struct Model {
+    pub purpose: Purpose,
+    pub judge: Judge,
+    pub nodes: BTreeMap<String, KnownNode>,
+    pub leases: BTreeMap<String, KnownLease>,
+    pub pools: BTreeMap<String, PoolView>,
+    pub roles: BTreeMap<String, GrantView>,
+    pub bindings: BTreeMap<String, GrantView>,
+    pub signing_requests: BTreeMap<String, SigningRequestView>,
+    pub pods: BTreeMap<String, PodView>,
+    pods_by_node: BTreeMap<String, BTreeSet<String>>,
+    listed: HashSet<Discriminant<Update>>,
+}
+
+impl Model {
+    pub fn new(purpose: Purpose) -> Self {
+        Self {
+            purpose,
+            ..Self::default()
+        }
+    }
+
+    /// Whether every kind has been listed. Until then, absence means nothing.
+    pub fn is_complete(&self) -> bool {
+        self.listed.len() == KINDS
+    }
+
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = (&String, &PodView)> {
+        let keys = self.pods_by_node.get(node).into_iter().flatten();
+        keys.filter_map(|key| self.pods.get_key_value(key))
+    }
+
+    pub fn handle(&mut self, now: Moment, update: Update) {
+        let kind = discriminant(&update);
+        match update {
+            Update::Node(change) => {
+                for (name, view) in edits(change, &self.nodes, &mut self.listed, kind) {
+                    self.set_node(now, name, view);
+                }
+            }
+            Update::Pod(change) => {
+                for (key, view) in edits(change, &self.pods, &mut self.listed, kind) {
+                    self.set_pod(key, view);
+                }
+            }
+            Update::Lease(change) => {
+                let live = matches!(change, Change::Changed(..));
+                if matches!(change, Change::Broken | Change::ListEnded(_)) {
+                    self.judge.handle_gap(now);
+                }
+                for (name, view) in edits(change, &self.leases, &mut self.listed, kind) {
+                    self.set_lease(now, name, view, live);
+                }
+            }
+            Update::Pool(change) => {
+                for (name, view) in edits(change, &self.pools, &mut self.listed, kind) {
+                    self.set_pool(now, name, view);
+                }
+            }
+            Update::Role(change) => mirror(change, &mut self.roles, &mut self.listed, kind),
+            Update::Binding(change) => mirror(change, &mut self.bindings, &mut self.listed, kind),
+            Update::SigningRequest(change) => {
+                mirror(change, &mut self.signing_requests, &mut self.listed, kind);
+            }
+        }
+    }
+
+    fn set_node(&mut self, now: Moment, name: String, view: Option<NodeView>) {
+        let old = self.nodes.remove(&name);
+        let replaced = old
+            .as_ref()
+            .is_some_and(|old| view.as_ref().is_none_or(|new| new.uid != old.view.uid));
+        if replaced {
+            self.judge.handle_node_removed(&name);
+            if let Some(lease) = self.leases.get(&name) {
+                self.judge
+                    .handle_lease_listed(now, &name, &lease.view.renewal);
+            }
+        }
+        let Some(mut view) = view else { return };
+        let steady = old.as_ref().map(|old| old.view.state);
+        let steady =
+            steady.filter(|old| (old.ready, old.tainted) == (view.state.ready, view.state.tainted));
+        view.state.steady_since = steady.map_or(now, |old| old.steady_since);
+        let pools = match old {
+            Some(old) if old.view.labels == view.labels => old.pools,
+            _ => selecting(&self.pools, &view),
+        };
+        let node = KnownNode { view, pools };
+        self.judge.handle_node(now, &name, node.facts(self.purpose));
+        self.nodes.insert(name, node);
+    }
+
+    fn set_pod(&mut self, key: String, view: Option<PodView>) {
+        if let Some(old) = self.pods.remove(&key)
+            && let Some(keys) = self.pods_by_node.get_mut(&old.node)
+        {
+            keys.remove(&key);
+            if keys.is_empty() {
+                self.pods_by_node.remove(&old.node);
+            }
+        }
+        if let Some(view) = view {
+            let keys = self.pods_by_node.entry(view.node.clone()).or_default();
+            keys.insert(key.clone());
+            self.pods.insert(key, view);
+        }
+    }
+
+    fn set_lease(&mut self, now: Moment, name: String, view: Option<LeaseView>, live: bool) {
+        let old = self.leases.remove(&name);
+        let Some(view) = view else {
+            return self.judge.handle_lease_removed(now, &name);
+        };
+        let unrenewed = old.filter(|old| old.view.renew_time == view.renew_time);
+        match unrenewed {
+            Some(_) => {}
+            None if live => self.judge.handle_renewal(now, &name, &view.renewal),
+            None => self.judge.handle_lease_listed(now, &name, &view.renewal),
+        }
+        let seen = unrenewed.map_or(now, |old| old.seen);
+        self.leases.insert(name, KnownLease { view, seen });
+    }
+
+    fn set_pool(&mut self, now: Moment, name: String, view: Option<PoolView>) {
+        let old = self.pools.remove(&name);
+        let same_members = old
+            .zip(view.as_ref())
+            .is_some_and(|(old, new)| old.selects_as(new));
+        match view {
+            Some(view) => {
+                self.judge.handle_pool(&name, view.rules);
+                self.pools.insert(name.clone(), view);
+            }
+            None => self.judge.handle_pool_removed(&name),
+        }
+        if same_members {
+            return;
+        }
+        let pool = self.pools.get(&name);
+        for (node_name, node) in &mut self.nodes {
+            if node.pools.contains(&name)
+                || pool.is_some_and(|pool| pool.selects(&node.view.labels))
+            {
+                node.pools = selecting(&self.pools, &node.view);
+                self.judge
+                    .handle_node(now, node_name, node.facts(self.purpose));
+            }
+        }
+    }
+}
+
+impl KnownNode {
+    pub fn pool(&self, purpose: Purpose) -> Option<&String> {
+        self.pools.first().filter(|_| purpose == Purpose::Run)
+    }
+
+    fn facts(&self, purpose: Purpose) -> NodeFacts {
+        NodeFacts {
+            pool: self.pool(purpose).cloned(),
+            autonomy: match purpose {
+                Purpose::Run => self.view.autonomy,
+                Purpose::Uninstall => Autonomy::None,
+            },
+            out_of_service: self.view.out_of_service,
+            ready_unknown: matches!(self.view.state.ready, NodeReady::Unknown(_)),
+            record: self.view.state.record,
+        }
+    }
+}
+
+impl KnownLease {
+    pub fn is_delegated(&self) -> bool {
+        !matches!(self.view.renewal.by, Renewer::Own { .. })
+    }
+}
+
+/// The pool that the node's label names comes first, then the oldest, so that a new pool with too
+/// wide a selector takes no node from another.
+fn selecting(pools: &BTreeMap<String, PoolView>, node: &NodeView) -> Vec<String> {
+    let mut found: Vec<_> = pools
+        .iter()
+        .filter(|(_, pool)| pool.selects(&node.labels))
+        .collect();
+    found.sort_by_key(|(name, pool)| (node.labels.get(POOL_LABEL) != Some(name), pool.created));
+    found.into_iter().map(|(name, _)| name.clone()).collect()
+}
+
+type Kind = Discriminant<Update>;
+
+/// What a change sets and removes in `known`. The end of a list is noted in `listed`.
+fn edits<V, T>(
+    change: Change<V>,
+    known: &BTreeMap<String, T>,
+    listed: &mut HashSet<Kind>,
+    kind: Kind,
+) -> Vec<(String, Option<V>)> {
+    match change {
+        Change::Listed(key, view) | Change::Changed(key, view) => vec![(key, Some(view))],
+        Change::Removed(key) => vec![(key, None)],
+        Change::Broken => Vec::new(),
+        Change::ListEnded(keys) => {
+            listed.insert(kind);
+            let gone = known.keys().filter(|key| !keys.contains(*key));
+            gone.map(|key| (key.clone(), None)).collect()
+        }
+    }
+}
+
+fn mirror<V>(
+    change: Change<V>,
+    known: &mut BTreeMap<String, V>,
+    listed: &mut HashSet<Kind>,
+    kind: Kind,
+) {
+    for (key, view) in edits(change, known, listed, kind) {
+        match view {
+            Some(view) => known.insert(key, view),
+            None => known.remove(&key),
+        };
+    }
+}

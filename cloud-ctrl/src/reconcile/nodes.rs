@@ -1,0 +1,91 @@
+//! Carries out the planner's writes for each node.
+
+use holdfast_core::Moment;
+use holdfast_core::policy::{NodeReady, Record, Recorded, Verdict, Write, plan};
+use holdfast_proto::names::{NODE_RECORD, POOL_ANNOTATION, POOL_LABEL};
+use serde_json::{Value, json};
+
+use super::wording::explain;
+use super::{Outcome, Request, Verb, leases, pods};
+use crate::clock::time_of_day;
+use crate::events::Note;
+use crate::model::Model;
+use crate::view::node::{EXCLUDE_DISRUPTION, NodeView};
+use crate::view::record;
+
+const STOCK_UNKNOWN: (&str, &str) = ("NodeStatusUnknown", "Kubelet stopped posting node status.");
+const RELEASED: (&str, &str) = (
+    "NodeReleased",
+    "Holdfast has undone its changes to the node and its pods.",
+);
+
+pub fn reconcile(model: &Model, now: Moment, requests: &mut Vec<Request>) {
+    for (name, known) in &model.nodes {
+        let Some(ruling) = model.judge.ruling(now, name) else {
+            continue;
+        };
+        let node = &known.view;
+        let pod_states = model.pods_on(name).map(|(key, pod)| (key, &pod.state));
+        let writes = plan(now, ruling, &node.state, pod_states);
+
+        let handed_back = ruling.verdict == Verdict::Unmanaged && writes.is_empty();
+        if let Some(lease) = model.leases.get(name)
+            && lease.view.annotated
+            && (handed_back || !lease.is_delegated())
+        {
+            requests.push(leases::cleaning(name, lease));
+        }
+
+        requests.extend(writes.into_iter().filter_map(|write| match write {
+            Write::Record { record, excluded } => Some(recording(name, node, record, excluded)),
+            Write::NodeUnknown(reason) => Some(marking(name, node, reason.is_some())),
+            Write::Tolerations(key, next) => pods::tolerations(&key, model.pods.get(&key)?, &next),
+            Write::PodReady(key, ready) => pods::readiness(&key, model.pods.get(&key)?, ready),
+        }));
+
+        let unlabelled = known
+            .pool(model.purpose)
+            .filter(|pool| node.labels.get(POOL_LABEL) != Some(pool));
+        if unlabelled != node.pool_annotation.as_ref() {
+            let body = json!({"metadata": {"annotations": {POOL_ANNOTATION: unlabelled}}});
+            requests.push(patch(Verb::MergePatch, name, node, body));
+        }
+    }
+}
+
+fn recording(name: &str, node: &NodeView, record: Option<Record>, excluded: bool) -> Request {
+    let mut body =
+        json!({"metadata": {"annotations": {NODE_RECORD: record.map(record::encode_node)}}});
+    if excluded != node.state.excluded {
+        body["metadata"]["labels"] = json!({EXCLUDE_DISRUPTION: excluded.then_some("true")});
+    }
+    let state = record.map(|record| record.state);
+    let note = (state != node.state.record.map(|old| old.state)).then(|| {
+        let (reason, message) = state.map_or(RELEASED, explain);
+        Outcome::Event(Note {
+            node: name.to_owned(),
+            uid: node.uid.clone(),
+            warning: matches!(state, Some(Recorded::Held(_) | Recorded::Lost(_))),
+            reason,
+            message: message.to_owned(),
+        })
+    });
+    patch(Verb::MergePatch, name, node, body).telling(note)
+}
+
+/// The planner gives a reason of ours only once the record says the same.
+fn marking(name: &str, node: &NodeView, ours: bool) -> Request {
+    let record = node.state.record.filter(|_| ours);
+    let (reason, message) = record.map_or(STOCK_UNKNOWN, |record| explain(record.state));
+    let mut condition =
+        json!({"type": "Ready", "status": "Unknown", "reason": reason, "message": message});
+    if !matches!(node.state.ready, NodeReady::Unknown(_)) {
+        condition["lastTransitionTime"] = time_of_day().into();
+    }
+    let body = json!({"status": {"conditions": [condition]}});
+    patch(Verb::StrategicPatch, name, node, body).on("/status")
+}
+
+fn patch(verb: Verb, name: &str, node: &NodeView, body: Value) -> Request {
+    Request::new(verb, format!("/api/v1/nodes/{name}"), &node.version, body)
+}

@@ -1,0 +1,177 @@
+//! Each pool's status, and its hubs' rights to its leases.
+
+use std::collections::BTreeMap;
+
+use holdfast_core::Moment;
+use holdfast_core::policy::{Candidate, Hold, Verdict, choose_voters};
+use holdfast_proto::names::{HUB_USER_PREFIX, LEASE_NAMESPACE};
+use holdfast_proto::node_pool::{NodePoolStatus, PoolMember};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Outcome, Request, Verb};
+use crate::model::Model;
+use crate::view::pool::{GRANT_LABEL, GrantView, PoolView};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+const GRANT_PREFIX: &str = "holdfast-pool-";
+
+struct Member<'a> {
+    name: &'a str,
+    addresses: &'a [String],
+    verdict: Verdict,
+}
+
+pub fn reconcile(model: &Model, now: Moment, requests: &mut Vec<Request>) {
+    let mut members = BTreeMap::<&str, Vec<Member>>::new();
+    for (name, node) in &model.nodes {
+        if let Some((pool, ruling)) = node.pool(model.purpose).zip(model.judge.ruling(now, name)) {
+            members.entry(pool).or_default().push(Member {
+                name,
+                addresses: &node.view.addresses,
+                verdict: ruling.verdict,
+            });
+        }
+    }
+    for (name, pool) in &model.pools {
+        let members = members.get(name.as_str()).map_or(&[][..], Vec::as_slice);
+        // A Role that names no lease would grant them all, so an empty pool has none.
+        if !members.is_empty() {
+            requests.extend(grants(model, name, pool, members));
+        }
+        requests.extend(reporting(name, pool, members));
+    }
+    for (resource, known) in [("roles", &model.roles), ("rolebindings", &model.bindings)] {
+        for (name, grant) in known {
+            if name
+                .strip_prefix(GRANT_PREFIX)
+                .is_some_and(|pool| !members.contains_key(pool))
+            {
+                let path = grant_path(resource, name);
+                requests.push(Request::new(Verb::Delete, path, &grant.version, json!({})));
+            }
+        }
+    }
+}
+
+fn grants(
+    model: &Model,
+    pool_name: &str,
+    pool: &PoolView,
+    members: &[Member],
+) -> impl Iterator<Item = Request> {
+    let name = format!("{GRANT_PREFIX}{pool_name}");
+    let nodes: Vec<&str> = members.iter().map(|member| member.name).collect();
+    let rules = json!([{
+        "apiGroups": ["coordination.k8s.io"],
+        "resources": ["leases"],
+        "resourceNames": nodes,
+        "verbs": ["get", "patch"],
+    }]);
+    let user = |node| json!({"apiGroup": RBAC, "kind": "User", "name": format!("{HUB_USER_PREFIX}{node}")});
+    let subjects: Value = nodes.iter().map(user).collect();
+
+    let write = |resource, known: Option<&GrantView>, mut body: Value| {
+        let owner = json!({"apiVersion": "holdfast.dev/v1alpha1", "kind": "NodePool", "name": pool_name, "uid": pool.uid});
+        body["metadata"] =
+            json!({"name": name, "labels": {GRANT_LABEL: pool_name}, "ownerReferences": [owner]});
+        let (verb, version) =
+            known.map_or((Verb::Create, ""), |known| (Verb::Replace, &known.version));
+        Request::new(verb, grant_path(resource, &name), version, body)
+    };
+    let (role, binding) = (model.roles.get(&name), model.bindings.get(&name));
+    let new_role = role.is_none_or(|role| role.content != rules);
+    // The API server refuses to bind a Role that does not exist.
+    let new_binding = role.is_some() && binding.is_none_or(|binding| binding.content != subjects);
+    let reference = json!({"apiGroup": RBAC, "kind": "Role", "name": name});
+    let writes = [
+        new_role.then(|| write("roles", role, json!({"rules": rules}))),
+        new_binding.then(|| {
+            write(
+                "rolebindings",
+                binding,
+                json!({"roleRef": reference, "subjects": subjects}),
+            )
+        }),
+    ];
+    writes.into_iter().flatten()
+}
+
+fn grant_path(resource: &str, name: &str) -> String {
+    format!("/apis/{RBAC}/v1/namespaces/{LEASE_NAMESPACE}/{resource}/{name}")
+}
+
+fn reporting(name: &str, pool: &PoolView, members: &[Member]) -> Option<Request> {
+    let none = NodePoolStatus::default();
+    let old = pool.status.as_ref().unwrap_or(&none);
+    let new = status(old, members);
+    if pool.status.as_ref() == Some(&new) {
+        return None;
+    }
+    let log = (new.epoch != old.epoch).then(|| {
+        let voters = new.nodes.iter().filter(|node| node.voter);
+        let voters: Vec<&str> = voters.map(|node| node.name.as_str()).collect();
+        Outcome::Log(format!(
+            "pool {name} has {} members in epoch {}; {voters:?} vote",
+            new.members, new.epoch
+        ))
+    });
+    let mut body = json!({"status": new});
+    body["status"]["leader"] = json!(new.leader);
+    let path = format!("/apis/holdfast.dev/v1alpha1/nodepools/{name}");
+    Some(
+        Request::new(Verb::MergePatch, path, &pool.version, body)
+            .on("/status")
+            .telling(log),
+    )
+}
+
+fn status(old: &NodePoolStatus, members: &[Member]) -> NodePoolStatus {
+    let old_voters: Vec<&str> = old
+        .nodes
+        .iter()
+        .filter(|node| node.voter)
+        .map(|node| node.name.as_str())
+        .collect();
+    let candidates = members.iter().map(|member| Candidate {
+        name: member.name,
+        voter: old_voters.contains(&member.name),
+        verdict: member.verdict,
+    });
+    let voters = choose_voters(&candidates.collect::<Vec<_>>());
+    let nodes = members.iter().map(|member| PoolMember {
+        name: member.name.to_owned(),
+        addresses: member.addresses.to_vec(),
+        voter: voters.contains(member.name),
+    });
+    let mut new = NodePoolStatus {
+        epoch: old.epoch,
+        nodes: nodes.collect(),
+        ..NodePoolStatus::default()
+    };
+    if new.nodes != old.nodes {
+        // The time keeps epochs growing when a pool is deleted and made again.
+        new.epoch = old
+            .epoch
+            .saturating_add(1)
+            .max(Timestamp::now().as_second());
+    }
+    for member in members {
+        new.members += 1;
+        match member.verdict {
+            Verdict::Connected => new.connected += 1,
+            Verdict::Held(Hold::Delegated) => new.delegated += 1,
+            Verdict::Held(_) => new.silent += 1,
+            Verdict::Lost(_) => new.lost += 1,
+            Verdict::Undecided | Verdict::Unmanaged => {}
+        }
+        let gone = matches!(
+            member.verdict,
+            Verdict::Lost(_) | Verdict::Held(Hold::AutonomousDead)
+        );
+        if !gone && old.leader.as_deref() == Some(member.name) {
+            new.leader = old.leader.clone();
+        }
+    }
+    new
+}

@@ -1,0 +1,84 @@
+//! A Pod that is bound to a node.
+
+use holdfast_core::policy::{Covers, PodReady, PodState, Toleration, Tolerations};
+use holdfast_proto::names::LIFTED_TOLERATIONS;
+use k8s_openapi::api::core::v1 as core;
+
+use super::node::{NOT_READY_TAINT, UNREACHABLE_TAINT};
+use super::{annotation, record, version};
+
+pub struct PodView {
+    pub node: String,
+    pub version: String,
+    pub state: PodState,
+    /// Where each of the state's tolerations is in the pod's whole list.
+    pub positions: Vec<usize>,
+    pub has_tolerations: bool,
+    pub has_annotations: bool,
+}
+
+impl From<core::Pod> for PodView {
+    fn from(pod: core::Pod) -> Self {
+        let metadata = pod.metadata;
+        let spec = pod.spec.unwrap_or_default();
+        let status = pod.status.unwrap_or_default();
+        let all = spec.tolerations.as_deref().unwrap_or_default();
+        let (positions, entries) = all
+            .iter()
+            .enumerate()
+            .filter_map(|(position, toleration)| Some((position, matching(toleration)?)))
+            .unzip();
+        let lifted = annotation(&metadata, LIFTED_TOLERATIONS).map(record::decode_pod);
+        let finished = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
+        Self {
+            version: version(&metadata),
+            state: PodState {
+                active: !finished && metadata.deletion_timestamp.is_none(),
+                ready: readiness(&spec, &status),
+                tolerations: Tolerations {
+                    entries,
+                    lifted: lifted.unwrap_or_default(),
+                },
+            },
+            positions,
+            has_tolerations: !all.is_empty(),
+            has_annotations: metadata.annotations.is_some_and(|all| !all.is_empty()),
+            node: spec.node_name.unwrap_or_default(),
+        }
+    }
+}
+
+fn matching(toleration: &core::Toleration) -> Option<Toleration> {
+    let covers = match toleration.key.as_deref().unwrap_or_default() {
+        "" => Covers::Both,
+        NOT_READY_TAINT => Covers::NotReady,
+        UNREACHABLE_TAINT => Covers::Unreachable,
+        _ => return None,
+    };
+    let effect = matches!(toleration.effect.as_deref(), None | Some("" | "NoExecute"));
+    // The taints have no value, and `Exists` comes with none.
+    let value = toleration.value.as_deref().is_none_or(str::is_empty);
+    let seconds = toleration.toleration_seconds;
+    (effect && value).then_some(Toleration { covers, seconds })
+}
+
+/// A kubelet calls a pod ready exactly when its containers and gates are, and gives a reason when
+/// it does not. A controller that overrides it changes the status alone.
+fn readiness(spec: &core::PodSpec, status: &core::PodStatus) -> PodReady {
+    let condition = |name: &str| status.conditions.iter().flatten().find(|c| c.type_ == name);
+    let holds = |name: &str| condition(name).is_some_and(|c| c.status == "True");
+    let unexplained =
+        condition("Ready").is_some_and(|c| c.reason.as_deref().is_none_or(str::is_empty));
+    let mut gates = spec.readiness_gates.iter().flatten();
+    if holds("Ready") {
+        PodReady::True
+    } else if unexplained
+        && status.phase.as_deref() == Some("Running")
+        && holds("ContainersReady")
+        && gates.all(|gate| holds(&gate.condition_type))
+    {
+        PodReady::Overridden
+    } else {
+        PodReady::False
+    }
+}

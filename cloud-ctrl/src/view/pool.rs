@@ -1,0 +1,94 @@
+//! A NodePool, and the Role and RoleBinding that go with it.
+
+use std::collections::BTreeMap;
+
+use holdfast_core::policy::PoolRules;
+use holdfast_proto::names::POOL_LABEL;
+use holdfast_proto::node_pool::{NodePool, NodePoolStatus};
+use jiff::Timestamp;
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use kube::core::{Selector, SelectorExt};
+use serde_json::{Value, json};
+
+use super::{autonomy, version};
+
+/// Label on the Role and RoleBinding of a pool: the pool's name.
+pub const GRANT_LABEL: &str = "holdfast.dev/pool";
+
+pub struct PoolView {
+    pub uid: String,
+    pub version: String,
+    pub created: Option<Timestamp>,
+    pub deleting: bool,
+    /// `None` selects nothing.
+    selector: Option<Selector>,
+    pub rules: PoolRules,
+    pub status: Option<NodePoolStatus>,
+}
+
+impl From<NodePool> for PoolView {
+    fn from(pool: NodePool) -> Self {
+        let (metadata, spec) = (pool.metadata, pool.spec);
+        let name = metadata.name.as_deref().unwrap_or_default();
+        let selector = match spec.node_selector {
+            Some(selector) => Selector::try_from(selector).ok(),
+            None => Some(Selector::from_iter([(
+                POOL_LABEL.to_owned(),
+                name.to_owned(),
+            )])),
+        };
+        Self {
+            version: version(&metadata),
+            created: metadata.creation_timestamp.map(|time| time.0),
+            deleting: metadata.deletion_timestamp.is_some(),
+            selector: selector.filter(|selector| !selector.selects_all()),
+            rules: PoolRules {
+                autonomy: spec.autonomy.unwrap_or(true),
+                max_hold: spec
+                    .max_hold
+                    .and_then(|text| autonomy::positive(text.parse().ok()?)),
+            },
+            status: pool.status,
+            uid: metadata.uid.unwrap_or_default(),
+        }
+    }
+}
+
+impl PoolView {
+    pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
+        !self.deleting
+            && self
+                .selector
+                .as_ref()
+                .is_some_and(|selector| selector.matches(labels))
+    }
+
+    pub fn selects_as(&self, other: &Self) -> bool {
+        (&self.selector, self.deleting, self.created)
+            == (&other.selector, other.deleting, other.created)
+    }
+}
+
+/// A Role's rules, or a RoleBinding's subjects.
+pub struct GrantView {
+    pub version: String,
+    pub content: Value,
+}
+
+impl From<Role> for GrantView {
+    fn from(role: Role) -> Self {
+        Self {
+            version: version(&role.metadata),
+            content: json!(role.rules.unwrap_or_default()),
+        }
+    }
+}
+
+impl From<RoleBinding> for GrantView {
+    fn from(binding: RoleBinding) -> Self {
+        Self {
+            version: version(&binding.metadata),
+            content: json!(binding.subjects.unwrap_or_default()),
+        }
+    }
+}
