@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, Subcommand};
 
-use crate::cluster::{call_init, halt, host_environment};
+use crate::cluster::{call_init, check_machine, halt, host_environment};
 use crate::folder::Folder;
 use crate::{Cluster, Kubelet, NodeSpec, Options, Timings, host, supervisor, tools};
 
@@ -50,6 +50,9 @@ pub async fn up(args: UpArgs) -> Result<()> {
         real <= nodes,
         "--real {real} is more than --nodes {nodes}; raise --nodes"
     );
+    if real > 0 {
+        check_machine()?;
+    }
     tools::holdfast("holdfast-hub")?;
     tools::holdfast("holdfast-ctrl")?;
     let timings = if production_timings {
@@ -185,6 +188,6 @@ pub fn internal(role: Internal) -> Result<()> {
     match role {
         Internal::Isolate { dir } => supervisor::isolate(&Folder::at(&dir)?),
         Internal::Supervise { dir } => supervisor::supervise(Folder::at(&dir)?),
-        Internal::Init { dir, host, real: _ } => host::init(Folder::at(&dir)?, host),
+        Internal::Init { dir, host, real } => host::init(Folder::at(&dir)?, host, real),
     }
 }

@@ -148,6 +148,7 @@ impl Folder {
             marker.try_lock().is_ok(),
             "a testbed is running in {shown}; end it with `holdfast-testbed down --dir {shown}`"
         );
+        crate::cgroups::release_all(self)?;
         for path in SUBFOLDERS.map(|name| self.0.join(name)) {
             remove_tree(&path)?;
         }

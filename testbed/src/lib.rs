@@ -5,11 +5,13 @@
 //! has a name, so when the supervisor ends, the kernel takes the whole testbed down.
 
 mod addresses;
+mod cgroups;
 pub mod cli;
 mod cluster;
 mod control;
 mod folder;
 mod host;
+mod images;
 pub mod light_kubelet;
 mod pki;
 mod supervisor;

@@ -7,6 +7,7 @@ mod manifests;
 mod node_processes;
 mod nodes;
 mod options;
+mod real_nodes;
 mod sockets;
 
 use std::net::SocketAddr;
@@ -21,6 +22,7 @@ use serde::Serialize;
 pub(crate) use access::host_environment;
 pub use nodes::{Kubelet, NodeSpec, SITE_LABEL};
 pub use options::{Options, Timings};
+pub(crate) use real_nodes::check_machine;
 
 use crate::control::{self, NoAnswer, Reply};
 use crate::folder::Folder;
@@ -45,6 +47,7 @@ struct Shared {
     /// Where this process reaches the API server.
     api: OnceLock<SocketAddr>,
     forwarder: sockets::Forwarder,
+    real_nodes: tokio::sync::OnceCell<()>,
     _lifeline: Option<ChildStdin>,
 }
 
@@ -75,6 +78,7 @@ impl Cluster {
     }
 
     fn launch(dir: Option<PathBuf>, timings: Timings) -> Result<Self> {
+        tools::system("ip", "iproute2")?;
         let programs = tools::CONTROL_PLANE
             .map(tools::kubernetes)
             .into_iter()
@@ -115,6 +119,7 @@ impl Cluster {
             authority,
             api: OnceLock::new(),
             forwarder: sockets::Forwarder::start()?,
+            real_nodes: tokio::sync::OnceCell::new(),
             _lifeline: lifeline,
         })))
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Cluster, Kubelet, NodeSpec};
 use crate::addresses::API_ADDRESSES;
@@ -104,7 +104,7 @@ impl Cluster {
         let kubeconfig = disk.kubeconfig_in_use(&spec);
         match spec.kubelet {
             Kubelet::None => {}
-            Kubelet::Real => anyhow::bail!("real nodes are not there yet"),
+            Kubelet::Real => services.extend(self.real_services(&spec, &host)?),
             Kubelet::Light => {
                 let kubelet = Service::new(self.0.folder.bin().join("holdfast-testbed"))
                     .arguments(["light-kubelet"])
@@ -139,14 +139,20 @@ impl Cluster {
 
     fn hub(&self, spec: &NodeSpec) -> Result<Service> {
         let disk = self.disk(&spec.name);
-        let mut config = json!({"kubeconfig": disk.kubeconfig(), "stateDir": disk.hub_state()});
-        if !spec.hub_config.is_null() {
-            json_patch::merge(&mut config, &spec.hub_config);
-        }
+        let config = json!({"kubeconfig": disk.kubeconfig(), "stateDir": disk.hub_state()});
+        let config = patched(config, &spec.hub_config);
         let path = disk.0.join("hub.yaml");
         folder::write(&path, serde_json::to_vec_pretty(&config)?)?;
         Ok(Service::new(self.program("holdfast-hub", tools::holdfast)?)
             .arguments(["run"])
             .file("config", path))
     }
+}
+
+/// Applies a JSON merge patch, where null stands for none.
+pub(super) fn patched(mut config: Value, patch: &Value) -> Value {
+    if !patch.is_null() {
+        json_patch::merge(&mut config, patch);
+    }
+    config
 }

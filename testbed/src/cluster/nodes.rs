@@ -36,6 +36,10 @@ pub struct NodeSpec {
     pub hub: bool,
     /// A JSON merge patch on the hub's configuration, or null.
     pub hub_config: Value,
+    /// The same for a real node's KubeletConfiguration.
+    pub kubelet_config: Value,
+    /// The same for a real node's CNI plugin, which is `bridge` with `host-local` addresses.
+    pub cni_config: Value,
 }
 
 impl NodeSpec {
@@ -49,6 +53,8 @@ impl NodeSpec {
             kubelet: Kubelet::Light,
             hub: true,
             hub_config: Value::Null,
+            kubelet_config: Value::Null,
+            cni_config: Value::Null,
         }
     }
 }
@@ -77,6 +83,9 @@ impl Cluster {
         for spec in specs {
             create_pool(&client, spec.pool.as_deref()).await?;
             let real = spec.kubelet == Kubelet::Real;
+            if real {
+                self.prepare_for_real_nodes().await?;
+            }
             self.supervisor(Request::Add {
                 host: spec.name.clone(),
                 site: spec.site.clone(),
@@ -98,6 +107,9 @@ impl Cluster {
             self.report_address(name).await?;
         }
         self.power_on(name).await?;
+        if spec.kubelet == Kubelet::Real {
+            self.finish_real_node(spec).await?;
+        }
         self.until_started(name, &format!("{name} to register"), || async {
             Ok(nodes.get_opt(name).await?)
         })

@@ -50,11 +50,18 @@ pub(crate) enum Request {
 }
 
 /// Runs in new namespaces, and writes a line to standard output once it takes calls.
-pub(crate) fn init(folder: Folder, name: String) -> Result<()> {
+pub(crate) fn init(folder: Folder, name: String, real: bool) -> Result<()> {
     nix::unistd::sethostname(&name)?;
     mounts::mount_volatile()?;
+    if real {
+        crate::cgroups::confine(&folder, &name)?;
+        mounts::mount_for_containers(&folder.host(&name))?;
+    }
     // A new network namespace inherits these from the machine.
-    std::fs::write("/proc/sys/net/ipv4/ip_forward", "0")?;
+    std::fs::write(
+        "/proc/sys/net/ipv4/ip_forward",
+        if real { "1" } else { "0" },
+    )?;
     for links in ["all", "default"] {
         std::fs::write(format!("/proc/sys/net/ipv4/conf/{links}/rp_filter"), "0")?;
     }

@@ -60,7 +60,7 @@ pub(crate) fn isolate(folder: &Folder) -> Result<()> {
     nix::unistd::setsid()?;
     enter_namespaces().map_err(|error| anyhow!("cannot make namespaces: {error}; {REMEDY}"))?;
     internal("supervise", folder).status()?;
-    Ok(())
+    crate::cgroups::release_all(folder)
 }
 
 fn enter_namespaces() -> std::io::Result<()> {

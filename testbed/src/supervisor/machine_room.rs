@@ -187,6 +187,7 @@ impl MachineRoom {
         let unplugged = ip::run(&wiring::remove_links(host.number));
         init.kill()?;
         init.wait()?;
+        crate::cgroups::release(&self.folder, name)?;
         unplugged
     }
 

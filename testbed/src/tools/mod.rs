@@ -229,3 +229,29 @@ pub(crate) fn libfaketime() -> Result<PathBuf> {
         .find(|path| path.is_file())
         .context("a wrong clock needs libfaketime; install the package of that name")
 }
+
+/// Finds a program that comes with the system's `package`.
+pub(crate) fn system(program: &str, package: &str) -> Result<PathBuf> {
+    let found = which::which_in(program, Some(system_path()), "/").ok();
+    found.with_context(|| {
+        format!("cannot find {program}; install the package {package}, or run `make setup`")
+    })
+}
+
+/// The folder of the standard CNI plugins.
+pub(crate) fn cni_plugins() -> Result<&'static Path> {
+    ["/usr/lib/cni", "/opt/cni/bin", "/usr/libexec/cni"]
+        .into_iter()
+        .map(Path::new)
+        .find(|folder| folder.join("bridge").is_file())
+        .context("cannot find the CNI plugins; install the package containernetworking-plugins, or run `make setup`")
+}
+
+/// This machine's architecture, as releases and images name it.
+pub(crate) fn go_architecture() -> Result<&'static str> {
+    match std::env::consts::ARCH {
+        "x86_64" => Ok("amd64"),
+        "aarch64" => Ok("arm64"),
+        other => bail!("the testbed runs on x86_64 and aarch64, not on {other}"),
+    }
+}

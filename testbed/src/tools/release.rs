@@ -15,11 +15,7 @@ use super::{COREDNS_VERSION, ETCD_VERSION, KUBERNETES_VERSION, Package, output_o
 const MIRROR: &str = "HOLDFAST_TESTBED_MIRROR";
 
 pub(super) fn install(package: Package, into: &Path) -> Result<()> {
-    let architecture = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => bail!("there are no official releases for {other}"),
-    };
+    let architecture = super::go_architecture()?;
     let bin = into.join("bin");
     fs::create_dir_all(&bin)?;
     for program in package.programs() {

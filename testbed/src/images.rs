@@ -1,0 +1,127 @@
+//! The container images of real nodes, built from this machine's programs: no registry is in reach.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use ring::digest::{SHA256, digest};
+use serde_json::json;
+use tar::{Builder, EntryType, Header};
+
+use crate::tools::{self, output_of};
+
+/// A shell and the usual commands. It is the sandbox image too.
+pub(crate) const BUSYBOX: &str = "holdfast.local/busybox:1";
+
+/// Returns an archive, in the format of `docker save`, of [`BUSYBOX`] and of one image
+/// `holdfast.local/<name>:1` for each program, which is busybox with that program in `/bin`.
+pub(crate) fn build(programs: &[(&str, PathBuf)]) -> Result<Vec<u8>> {
+    let mut archive = Builder::new(Vec::new());
+    let base = add_layer(&mut archive, &busybox_layer()?)?;
+    let mut manifests = vec![add_image(&mut archive, BUSYBOX, &[&base])?];
+    for (name, program) in programs {
+        let mut layer = Builder::new(Vec::new());
+        add_program(&mut layer, name, program)?;
+        let layer = add_layer(&mut archive, &layer.into_inner()?)?;
+        manifests.push(add_image(
+            &mut archive,
+            &format!("holdfast.local/{name}:1"),
+            &[&base, &layer],
+        )?);
+    }
+    add_file(
+        &mut archive,
+        "manifest.json",
+        &serde_json::to_vec(&manifests)?,
+    )?;
+    Ok(archive.into_inner()?)
+}
+
+fn busybox_layer() -> Result<Vec<u8>> {
+    let busybox = tools::system("busybox", "busybox-static")?;
+    let mut layer = Builder::new(Vec::new());
+    layer.append_data(
+        &mut header(EntryType::Directory, 0o1777, 0),
+        "tmp",
+        std::io::empty(),
+    )?;
+    add_program(&mut layer, "busybox", &busybox)?;
+    for applet in output_of(Command::new(&busybox).arg("--list"))?
+        .lines()
+        .filter(|name| *name != "busybox")
+    {
+        layer.append_link(
+            &mut header(EntryType::Symlink, 0o777, 0),
+            format!("bin/{applet}"),
+            "busybox",
+        )?;
+    }
+    Ok(layer.into_inner()?)
+}
+
+/// Adds a program with the shared libraries that it needs.
+fn add_program(layer: &mut Builder<Vec<u8>>, name: &str, program: &Path) -> Result<()> {
+    let read =
+        |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+    add_file(layer, &format!("bin/{name}"), &read(program)?)?;
+    // ldd fails on a static program, which needs none.
+    let libraries = output_of(Command::new("ldd").arg(program)).unwrap_or_default();
+    for library in libraries
+        .split_whitespace()
+        .filter(|word| word.starts_with('/'))
+    {
+        add_file(
+            layer,
+            library.trim_start_matches('/'),
+            &read(Path::new(library))?,
+        )?;
+    }
+    Ok(())
+}
+
+/// Returns the layer's digest, which is also its name in the archive.
+fn add_layer(archive: &mut Builder<Vec<u8>>, layer: &[u8]) -> Result<String> {
+    let name = hex::encode(digest(&SHA256, layer));
+    add_file(archive, &name, layer)?;
+    Ok(name)
+}
+
+fn add_image(
+    archive: &mut Builder<Vec<u8>>,
+    tag: &str,
+    layers: &[&str],
+) -> Result<serde_json::Value> {
+    let digests: Vec<String> = layers
+        .iter()
+        .map(|layer| format!("sha256:{layer}"))
+        .collect();
+    let config = serde_json::to_vec(&json!({
+        "os": "linux",
+        "architecture": tools::go_architecture()?,
+        "config": {"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", "trap exit TERM; sleep 2147483647 & wait"]},
+        "rootfs": {"type": "layers", "diff_ids": digests},
+    }))?;
+    let name = format!("{}.json", hex::encode(digest(&SHA256, &config)));
+    add_file(archive, &name, &config)?;
+    Ok(json!({"Config": name, "RepoTags": [tag], "Layers": layers}))
+}
+
+fn add_file(archive: &mut Builder<Vec<u8>>, path: &str, content: &[u8]) -> Result<()> {
+    Ok(archive.append_data(
+        &mut header(EntryType::Regular, 0o755, content.len() as u64),
+        path,
+        content,
+    )?)
+}
+
+fn header(kind: EntryType, mode: u32, size: u64) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mtime(0);
+    header
+}
