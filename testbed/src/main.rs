@@ -4,13 +4,17 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use holdfast_testbed::{Cluster, cli, light_kubelet};
+use holdfast_testbed::{Cluster, cli, drill, light_kubelet};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Real Kubernetes clusters in network namespaces, and partition drills on them
 #[derive(Parser)]
 #[command(name = "holdfast-testbed", version)]
 enum Command {
+    /// Break a cluster as drills say, and judge what happens
+    Drill(drill::DrillArgs),
+    /// Run seeded random faults under the drills' checks
+    Soak(drill::SoakArgs),
     /// Start a cluster, wait until it is Ready, and leave it running
     Up(cli::UpArgs),
     /// Make the uplinks of nodes drop every packet
@@ -33,6 +37,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Drill(args) => interruptible(drill::run(args)),
+        Command::Soak(args) => interruptible(drill::soak(args)),
         Command::Up(args) => interruptible(cli::up(args)),
         Command::Cut(args) => interruptible(cli::each_node(args, Cluster::cut)),
         Command::Heal(args) => interruptible(cli::each_node(args, Cluster::heal)),

@@ -87,13 +87,34 @@ async fn sync(client: &Client, args: &Args, pod: &Pod, ip: Option<IpAddr>) -> ku
     }
 }
 
+fn has_condition(pod: &Pod, kind: &str) -> bool {
+    let mut conditions = pod
+        .status
+        .iter()
+        .flat_map(|status| &status.conditions)
+        .flatten();
+    conditions.any(|condition| condition.type_ == kind && condition.status == "True")
+}
+
+fn gates_open(pod: &Pod) -> bool {
+    let mut gates = pod
+        .spec
+        .iter()
+        .flat_map(|spec| &spec.readiness_gates)
+        .flatten();
+    gates.all(|gate| has_condition(pod, &gate.condition_type))
+}
+
 fn needs_report(pod: &Pod) -> bool {
-    let Some(status) = &pod.status else {
-        return true;
-    };
-    let mut conditions = status.conditions.iter().flatten();
-    !matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"))
-        && !conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    match pod
+        .status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref())
+    {
+        Some("Succeeded" | "Failed") => false,
+        Some("Running") => has_condition(pod, "Ready") != gates_open(pod),
+        _ => true,
+    }
 }
 
 fn running(args: &Args, pod: &Pod, ip: IpAddr) -> Value {
@@ -103,9 +124,22 @@ fn running(args: &Args, pod: &Pod, ip: IpAddr) -> Value {
         .as_ref()
         .and_then(|status| status.start_time.as_ref());
     let started = started.unwrap_or(&now);
-    let conditions = ["PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready"].map(
-        |kind| json!({"type": kind, "status": "True", "lastTransitionTime": now, "reason": null, "message": null}),
-    );
+    let kinds = [
+        "PodReadyToStartContainers",
+        "Initialized",
+        "ContainersReady",
+        "Ready",
+    ];
+    let conditions = kinds.map(|kind| {
+        let (status, reason) = match kind {
+            "Ready" if !gates_open(pod) => ("False", Some("ReadinessGatesNotReady")),
+            _ => ("True", None),
+        };
+        json!({
+            "type": kind, "status": status, "reason": reason, "message": null,
+            "lastTransitionTime": now,
+        })
+    });
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     let containers: Vec<Value> = containers
         .map(|container| {

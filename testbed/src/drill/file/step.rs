@@ -1,0 +1,325 @@
+//! What a drill can do.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::claim::{self, Expectation, State};
+use super::sentence::{self, Form};
+use super::span::{self, Span};
+use super::{Nodes, Scope};
+
+/// One step of a drill.
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::drill) enum Step {
+    Pick {
+        role: Role,
+        count: Option<usize>,
+        name: String,
+    },
+    Act(Action, Nodes),
+    Cloud(Verb, Component),
+    Add {
+        node: String,
+        pool: String,
+    },
+    Configure {
+        pool: String,
+        key: String,
+        value: serde_json::Value,
+    },
+    Rebalance,
+    /// A shell command on nodes, or else on `cloud`.
+    Run {
+        nodes: Option<Nodes>,
+        command: String,
+        retry: bool,
+    },
+    Wait(Span),
+    AwaitHeartbeat(Nodes),
+    Await(State),
+    Check(Expectation),
+}
+
+/// A node's part in its pool.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::drill) enum Role {
+    Leader,
+    /// A voter that does not lead.
+    Follower,
+    Learner,
+}
+
+/// Something done to a node.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(in crate::drill) enum Action {
+    Cut,
+    Heal,
+    Slow {
+        round_trip: Duration,
+        loss: f64,
+    },
+    PowerOff,
+    PowerOn,
+    Reboot,
+    Signal(Verb, Agent),
+    /// The nodes of the step get a part of the LAN to themselves.
+    Split,
+    Rejoin,
+    Wipe,
+    Readdress,
+    SetClock {
+        seconds: i64,
+    },
+    Move {
+        pool: Option<String>,
+    },
+    Remove,
+    Annotate {
+        key: String,
+        value: String,
+    },
+    Taint {
+        key: String,
+    },
+    Drain,
+    AddUnreadyPod,
+}
+
+/// Something done to a process.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(in crate::drill) enum Verb {
+    Kill,
+    Start,
+    Restart,
+    Freeze,
+    Thaw,
+}
+
+/// A process on a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(in crate::drill) enum Agent {
+    Hub,
+    Kubelet,
+}
+
+/// One or more processes on `cloud`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::drill) enum Component {
+    Ctrl,
+    LeadingCtrl,
+    ControllerManager,
+    ApiServer,
+}
+
+macro_rules! act {
+    ($pattern:literal, $action:expr) => {
+        Form {
+            pattern: $pattern,
+            meaning: |words, scope| Ok(Step::Act($action, scope.nodes(words[0])?)),
+        }
+    };
+}
+
+#[rustfmt::skip]
+const FORMS: &[Form<Step>] = &[
+    act!("cut NODES", Action::Cut),
+    act!("heal NODES", Action::Heal),
+    act!("power off NODES", Action::PowerOff),
+    act!("power on NODES", Action::PowerOn),
+    act!("reboot NODES", Action::Reboot),
+    act!("split NODES from the lan", Action::Split),
+    act!("wipe the hub on NODES", Action::Wipe),
+    act!("change the address of NODES", Action::Readdress),
+    act!("take NODES out of the pool", Action::Move { pool: None }),
+    act!("remove NODES", Action::Remove),
+    act!("try to drain NODES", Action::Drain),
+    act!("add an unready pod to NODES", Action::AddUnreadyPod),
+    Form { pattern: "rejoin the lan", meaning: |_, scope| Ok(Step::Act(Action::Rejoin, scope.nodes(super::ALL)?)) },
+    Form { pattern: "slow NODES to DURATION with PERCENT loss", meaning: slow },
+    Form { pattern: "kill|start|restart|freeze|thaw the hub|kubelet on NODES", meaning: signal },
+    Form { pattern: "kill|start|restart|freeze|thaw ctrl|leading-ctrl|controller-manager|apiserver", meaning: cloud },
+    Form { pattern: "set the clock of NODES DURATION ahead|behind", meaning: set_clock },
+    Form { pattern: "move NODES to POOL", meaning: |w, scope| Ok(Step::Act(Action::Move { pool: Some(scope.pool(w[1])?) }, scope.nodes(w[0])?)) },
+    Form { pattern: "add NODE to POOL", meaning: add },
+    Form { pattern: "annotate NODES with KEY=VALUE", meaning: annotate },
+    Form { pattern: "taint NODES with KEY", meaning: |w, scope| Ok(Step::Act(Action::Taint { key: w[1].to_owned() }, scope.nodes(w[0])?)) },
+    Form { pattern: "configure POOL with KEY=VALUE", meaning: configure },
+    Form { pattern: "pick the leader as NAME", meaning: |w, scope| pick("1", "leader", w[0], scope) },
+    Form { pattern: "pick a follower|learner as NAME", meaning: |w, scope| pick("1", w[0], w[1], scope) },
+    Form { pattern: "pick COUNT followers|learners as NAME", meaning: |w, scope| pick(w[0], w[1], w[2], scope) },
+    Form { pattern: "rebalance the workload", meaning: |_, _| Ok(Step::Rebalance) },
+    Form { pattern: "run|await on HOSTS COMMAND", meaning: run },
+    Form { pattern: "wait DURATION", meaning: |w, _| Span::parse(w[0]).map(Step::Wait) },
+    Form { pattern: "await a heartbeat from NODES", meaning: |w, scope| scope.nodes(w[0]).map(Step::AwaitHeartbeat) },
+];
+
+pub(super) fn parse(text: &str, scope: &mut Scope) -> Result<Step, String> {
+    let (verb, rest) = text
+        .trim()
+        .split_once(char::is_whitespace)
+        .unwrap_or_default();
+    let parsed = sentence::parse(FORMS, text, scope).or_else(|| match &*verb.to_lowercase() {
+        "await" => Some(sentence::parse(claim::STATES, rest, scope)?.map(Step::Await)),
+        "check" => Some(sentence::parse(claim::EXPECTATIONS, rest, scope)?.map(Step::Check)),
+        _ => None,
+    });
+    parsed.unwrap_or_else(|| {
+        let nearest = sentence::nearest_pattern(text, patterns());
+        Err(format!(
+            "`{}` is not a step; did you mean `{nearest}`?",
+            text.trim()
+        ))
+    })
+}
+
+pub(super) fn patterns() -> impl Iterator<Item = String> {
+    let awaits = claim::STATES
+        .iter()
+        .map(|form| format!("await {}", form.pattern));
+    let checks = claim::EXPECTATIONS
+        .iter()
+        .map(|form| format!("check {}", form.pattern));
+    FORMS
+        .iter()
+        .map(|form| form.pattern.to_owned())
+        .chain(awaits)
+        .chain(checks)
+}
+
+fn verb(word: &str) -> Verb {
+    match word {
+        "kill" => Verb::Kill,
+        "start" => Verb::Start,
+        "restart" => Verb::Restart,
+        "freeze" => Verb::Freeze,
+        _ => Verb::Thaw,
+    }
+}
+
+fn signal(words: &[&str], scope: &mut Scope) -> Result<Step, String> {
+    let agent = if words[1] == "hub" {
+        Agent::Hub
+    } else {
+        Agent::Kubelet
+    };
+    Ok(Step::Act(
+        Action::Signal(verb(words[0]), agent),
+        scope.nodes(words[2])?,
+    ))
+}
+
+fn cloud(words: &[&str], _: &mut Scope) -> Result<Step, String> {
+    let component = match words[1] {
+        "ctrl" => Component::Ctrl,
+        "leading-ctrl" => Component::LeadingCtrl,
+        "controller-manager" => Component::ControllerManager,
+        _ => Component::ApiServer,
+    };
+    match (verb(words[0]), component) {
+        (Verb::Start | Verb::Thaw, Component::LeadingCtrl) => Err(format!(
+            "a stopped replica does not lead; write `{} ctrl`",
+            words[0]
+        )),
+        (verb, component) => Ok(Step::Cloud(verb, component)),
+    }
+}
+
+fn slow(words: &[&str], scope: &mut Scope) -> Result<Step, String> {
+    let percent = words[2]
+        .strip_suffix('%')
+        .and_then(|number| number.parse::<f64>().ok());
+    let percent = percent.filter(|percent| (0.0..100.0).contains(percent));
+    let percent = percent.ok_or_else(|| {
+        format!(
+            "`{}` is not a loss below 100%; write one like `5%`",
+            words[2]
+        )
+    })?;
+    let action = Action::Slow {
+        round_trip: span::fixed(words[1])?,
+        loss: percent / 100.0,
+    };
+    Ok(Step::Act(action, scope.nodes(words[0])?))
+}
+
+fn set_clock(words: &[&str], scope: &mut Scope) -> Result<Step, String> {
+    let sign = if words[2] == "ahead" { 1 } else { -1 };
+    let seconds = sign * span::fixed(words[1])?.as_secs().cast_signed();
+    Ok(Step::Act(
+        Action::SetClock { seconds },
+        scope.nodes(words[0])?,
+    ))
+}
+
+fn add(words: &[&str], scope: &mut Scope) -> Result<Step, String> {
+    let node = scope.add_node()?;
+    if node != words[0] {
+        return Err(format!(
+            "nodes are numbered in order; write `add {node} to {}`",
+            words[1]
+        ));
+    }
+    Ok(Step::Add {
+        node,
+        pool: scope.pool(words[1])?,
+    })
+}
+
+fn assignment(word: &str) -> Result<(String, String), String> {
+    let (key, value) = word
+        .split_once('=')
+        .ok_or_else(|| format!("`{word}` has no value; write `{word}=VALUE`"))?;
+    Ok((key.to_owned(), value.trim_matches('"').to_owned()))
+}
+
+fn annotate(words: &[&str], scope: &mut Scope) -> Result<Step, String> {
+    let (key, value) = assignment(words[1])?;
+    Ok(Step::Act(
+        Action::Annotate { key, value },
+        scope.nodes(words[0])?,
+    ))
+}
+
+fn configure(words: &[&str], scope: &mut Scope) -> Result<Step, String> {
+    let (key, value) = assignment(words[1])?;
+    let value = serde_json::from_str(&value).unwrap_or(value.into());
+    Ok(Step::Configure {
+        pool: scope.pool(words[0])?,
+        key,
+        value,
+    })
+}
+
+fn pick(count: &str, role: &str, name: &str, scope: &mut Scope) -> Result<Step, String> {
+    let role = match role.trim_end_matches('s') {
+        "leader" => Role::Leader,
+        "follower" => Role::Follower,
+        _ => Role::Learner,
+    };
+    let count = match count.parse() {
+        Ok(count @ 1..) => Some(count),
+        _ if count == "all" => None,
+        _ => {
+            return Err(format!(
+                "`{count}` is not a count; write a number above 0, or `all`"
+            ));
+        }
+    };
+    Ok(Step::Pick {
+        role,
+        count,
+        name: scope.add_pick(name)?,
+    })
+}
+
+fn run(words: &[&str], scope: &mut Scope) -> Result<Step, String> {
+    let nodes = (words[1] != crate::CLOUD)
+        .then(|| scope.nodes(words[1]))
+        .transpose()?;
+    Ok(Step::Run {
+        nodes,
+        command: words[2].to_owned(),
+        retry: words[0] == "await",
+    })
+}

@@ -1,0 +1,126 @@
+//! Runs drills side by side. Most share one control plane; those that would disturb it do not.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use anyhow::Result;
+use console::Term;
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::Mutex;
+
+use super::file::{Drill, Step};
+use super::names::Names;
+use super::report::DrillReport;
+use super::timeline::Timeline;
+use super::{runner, stage};
+use crate::{Cluster, Options, Timings};
+
+/// A control plane costs as much as this many drills on a shared one.
+const JOBS_PER_CONTROL_PLANE: usize = 4;
+/// Starting a site is the busiest part of a drill, so starts are kept apart.
+const STAGGER: Duration = Duration::from_secs(3);
+
+pub(super) struct Schedule<'a> {
+    pub drills: &'a [Drill],
+    pub timings: Timings,
+    pub jobs: usize,
+    pub term: Term,
+}
+
+impl Schedule<'_> {
+    /// The reports, in the order of the drills.
+    pub async fn run(&self) -> Result<Vec<DrillReport>> {
+        let mut order: Vec<_> = self.drills.iter().enumerate().collect();
+        order.sort_by_key(|(_, drill)| Reverse(self.expected_length(drill)));
+        let alone = |drill: &Drill| self.drills.len() == 1 || drill.needs_own_control_plane();
+        let (apart, together): (Vec<_>, Vec<_>) =
+            order.into_iter().partition(|(_, drill)| alone(drill));
+
+        let (mut reports, more) = if self.jobs == 1 {
+            (
+                self.run_together(&together).await?,
+                self.run_apart(&apart).await?,
+            )
+        } else {
+            tokio::try_join!(self.run_together(&together), self.run_apart(&apart))?
+        };
+        reports.extend(more);
+        reports.sort_by_key(|(index, _)| *index);
+        Ok(reports.into_iter().map(|(_, report)| report).collect())
+    }
+
+    async fn run_together(&self, drills: &[(usize, &Drill)]) -> Result<Vec<(usize, DrillReport)>> {
+        if drills.is_empty() {
+            return Ok(Vec::new());
+        }
+        let cluster = &self
+            .control_plane(drills.iter().any(|(_, drill)| drill.holdfast))
+            .await?;
+        let turn = &Mutex::new(());
+        let runs = stream::iter(drills).map(|&(index, drill)| async move {
+            let my_turn = turn.lock().await;
+            let run = runner::run(
+                drill,
+                cluster,
+                Names::numbered(index + 1),
+                self.timeline(drill),
+            );
+            let (report, ()) = tokio::join!(run, async {
+                tokio::time::sleep(STAGGER).await;
+                drop(my_turn);
+            });
+            (index, report)
+        });
+        let reports = runs.buffer_unordered(self.jobs).collect().await;
+        cluster.stop().await?;
+        Ok(reports)
+    }
+
+    async fn run_apart(&self, drills: &[(usize, &Drill)]) -> Result<Vec<(usize, DrillReport)>> {
+        let runs = stream::iter(drills).map(|&(index, drill)| async move {
+            let cluster = self.control_plane(drill.holdfast).await?;
+            let report = runner::run(drill, &cluster, Names::default(), self.timeline(drill)).await;
+            cluster.stop().await?;
+            Ok((index, report))
+        });
+        runs.buffer_unordered(self.jobs.div_ceil(JOBS_PER_CONTROL_PLANE))
+            .try_collect()
+            .await
+    }
+
+    async fn control_plane(&self, holdfast: bool) -> Result<Cluster> {
+        self.term.write_line("starting a control plane")?;
+        let mut options = Options {
+            timings: self.timings,
+            ..Options::default()
+        };
+        if !holdfast {
+            options.controllers = 0;
+        }
+        Cluster::start(options).await
+    }
+
+    fn timeline(&self, drill: &Drill) -> Timeline {
+        let width = self
+            .drills
+            .iter()
+            .map(|drill| drill.name.len())
+            .max()
+            .unwrap_or_default();
+        Timeline::new(
+            self.term.clone(),
+            (self.drills.len() > 1).then(|| format!("{:width$}", drill.name)),
+        )
+    }
+
+    /// A guess, so that the long drills go first and the run has no long tail.
+    fn expected_length(&self, drill: &Drill) -> Duration {
+        let pace = stage::pace(self.timings);
+        let lengths = drill.steps.iter().map(|step| match step.meaning {
+            Step::Wait(span) => span.at(pace),
+            Step::Await(_) | Step::Run { .. } => pace.grace / 3,
+            _ => Duration::ZERO,
+        });
+        lengths.sum()
+    }
+}

@@ -1,0 +1,177 @@
+//! Breaks and mends nodes, and probes that it worked.
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use holdfast_proto::names::PEER_PORT;
+use tokio::time::timeout;
+
+use super::{PATIENCE, Stage};
+use crate::drill::file::{Action, Agent};
+use crate::drill::world::World;
+use crate::{API_ADDRESSES, Impairment, Process, wait};
+
+/// How long a probe listens to silence. A working link answers within a millisecond.
+pub(super) const SILENCE: Duration = Duration::from_millis(300);
+/// How far a reported time may be from the one that a clock was set to.
+const CLOCK_TOLERANCE: f64 = 10.0;
+
+impl Stage<'_> {
+    pub(super) async fn act_on(&self, node: &str, action: &Action) -> Result<()> {
+        let (cluster, host) = (self.cluster, &self.names.on_cluster(node));
+        match action {
+            Action::Cut => {
+                cluster.cut(host).await?;
+                ensure!(
+                    !self.reaches(host, API_ADDRESSES[0]).await,
+                    "no effect: {node} still reaches the API server"
+                );
+            }
+            Action::Heal => {
+                cluster.heal(host).await?;
+                if cluster.host(host).await?.powered {
+                    let reaches =
+                        || async { Ok(self.reaches(host, API_ADDRESSES[0]).await.then_some(())) };
+                    wait::until(
+                        &format!("{node}'s uplink to carry packets"),
+                        PATIENCE,
+                        reaches,
+                    )
+                    .await?;
+                }
+            }
+            &Action::Slow { round_trip, loss } => {
+                cluster.slow(host, Impairment { round_trip, loss }).await?;
+                let began = Instant::now();
+                timeout(PATIENCE, cluster.connect(host, API_ADDRESSES[0])).await??;
+                let took = began.elapsed();
+                ensure!(
+                    took >= round_trip.mul_f64(0.9),
+                    "no effect: {node}'s round trip took {took:.0?}"
+                );
+            }
+            Action::PowerOff => {
+                cluster.power_off(host).await?;
+                ensure!(
+                    !self.hub_answers(host).await,
+                    "no effect: {node}'s hub still answers"
+                );
+            }
+            Action::PowerOn => cluster.power_on(host).await?,
+            &Action::Signal(verb, Agent::Hub) => self.signal(verb, host, Process::Hub).await?,
+            &Action::Signal(verb, Agent::Kubelet) => {
+                self.signal(verb, host, Process::Kubelet).await?
+            }
+            Action::Wipe => self.wipe(host).await?,
+            Action::Readdress => {
+                let address = cluster.change_address(host).await?.to_string();
+                self.once_connected(node, |world| match world.nodes.get(node) {
+                    Some(state) if state.address == address => Ok(()),
+                    _ => Err(format!("no effect: {node} does not report {address}")),
+                })
+                .await?;
+            }
+            &Action::SetClock { seconds } => {
+                cluster.set_clock(host, seconds).await?;
+                self.once_connected(node, |world| {
+                    let now = self.recorder.now().as_secs_f64() + seconds as f64;
+                    let shifted = world
+                        .leases
+                        .get(node)
+                        .is_some_and(|lease| (lease.renewed - now).abs() < CLOCK_TOLERANCE);
+                    // A hub never lets a lease's time go back, so only a later clock shows there.
+                    (shifted || seconds < 0)
+                        .then_some(())
+                        .ok_or_else(|| format!("no effect: {node}'s lease shows the old time"))
+                })
+                .await?;
+            }
+            Action::Move { pool } => {
+                let pool = pool.as_ref().map(|pool| self.names.on_cluster(pool));
+                cluster.set_pool(host, pool.as_deref()).await?;
+            }
+            Action::Remove => cluster.remove_node(host).await?,
+            Action::Annotate { key, value } => self.annotate(host, key, value).await?,
+            Action::Taint { key } => self.taint(host, key).await?,
+            Action::Drain => self.try_to_drain(node).await?,
+            Action::AddUnreadyPod => self.add_unready_pod(node).await?,
+            Action::Reboot | Action::Split | Action::Rejoin => {
+                anyhow::bail!("{action:?} is no action on one node")
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn split_lan(&self, nodes: &[String]) -> Result<()> {
+        let rest = self.recorder.look(|world| {
+            world
+                .hosts
+                .keys()
+                .filter(|node| !nodes.contains(node))
+                .cloned()
+                .collect::<Vec<_>>()
+        });
+        let sides = [self.hosts(nodes), self.hosts(&rest)];
+        ensure!(
+            !rest.is_empty(),
+            "no effect: no node is left on the other side"
+        );
+        self.cluster.split_lan(&sides).await?;
+        let pairs = sides[0]
+            .iter()
+            .flat_map(|from| sides[1].iter().map(move |to| (from, to)));
+        let probes = pairs.map(|(from, to)| async move {
+            let hub = SocketAddr::from((self.cluster.host(to).await?.lan_address, PEER_PORT));
+            ensure!(
+                !self.reaches(from, hub).await,
+                "no effect: {from} still reaches {to}"
+            );
+            Ok(())
+        });
+        futures::future::try_join_all(probes).await.map(drop)
+    }
+
+    async fn wipe(&self, host: &str) -> Result<()> {
+        let canary = self.cluster.hub_state_dir(host).join("drill-canary");
+        tokio::fs::write(&canary, "").await?;
+        self.cluster.wipe_hub(host).await?;
+        ensure!(
+            !canary.exists(),
+            "no effect: {host}'s hub still has its files"
+        );
+        Ok(())
+    }
+
+    /// The cloud can only show a change on a node that it hears from.
+    async fn once_connected(
+        &self,
+        node: &str,
+        shown: impl Fn(&World) -> Result<(), String>,
+    ) -> Result<()> {
+        let connected = |world: &World| world.hosts.get(node).is_some_and(|host| host.connected());
+        self.recorder
+            .until(PATIENCE, |world| {
+                if connected(world) {
+                    shown(world)
+                } else {
+                    Ok(())
+                }
+            })
+            .await
+    }
+
+    async fn reaches(&self, host: &str, address: SocketAddr) -> bool {
+        matches!(
+            timeout(SILENCE, self.cluster.connect(host, address)).await,
+            Ok(Ok(_))
+        )
+    }
+
+    pub(super) async fn hub_answers(&self, host: &str) -> bool {
+        matches!(
+            timeout(SILENCE, self.cluster.hub_status(host)).await,
+            Ok(Ok(_))
+        )
+    }
+}

@@ -1,0 +1,263 @@
+//! A drill's own part of a cluster: its site, its namespace, and the steps performed there.
+
+mod faults;
+mod objects;
+mod processes;
+mod workload;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::future::try_join_all;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::cast::Cast;
+use super::check::{self, Finding, state};
+use super::file::{Action, Drill, Expectation, Member, Nodes, Pace, Standing, Step, Verb};
+use super::history::Event;
+use super::names::Names;
+use super::observer::{Observer, Recorder};
+use super::timeline::Tone;
+use crate::{CLOUD, Cluster, Kubelet, NodeSpec, Timings};
+
+/// How long a cluster on a busy machine may take over what should be quick.
+const PATIENCE: Duration = Duration::from_secs(120);
+const COMMAND_RETRY: Duration = Duration::from_secs(1);
+
+pub(super) fn pace(timings: Timings) -> Pace {
+    let grace = timings.node_grace();
+    Pace {
+        heartbeat: timings.lease_duration() / 4,
+        grace,
+        eviction: grace + timings.toleration(),
+    }
+}
+
+pub(super) struct Stage<'a> {
+    drill: &'a Drill,
+    cluster: &'a Cluster,
+    client: kube::Client,
+    names: Names,
+    pace: Pace,
+    recorder: Arc<Recorder>,
+    observer: Observer,
+    cast: Cast,
+}
+
+impl<'a> Stage<'a> {
+    pub async fn new(
+        drill: &'a Drill,
+        cluster: &'a Cluster,
+        names: Names,
+        recorder: Arc<Recorder>,
+    ) -> Result<Self> {
+        let client = cluster.client().await?;
+        let observer = Observer::start(client.clone(), names.clone(), recorder.clone());
+        let pace = pace(cluster.timings());
+        Ok(Self {
+            drill,
+            cluster,
+            client,
+            names,
+            pace,
+            recorder,
+            observer,
+            cast: Cast::default(),
+        })
+    }
+
+    /// Starts the nodes and the workload, and waits until all is well.
+    pub async fn set_up(&mut self) -> Result<()> {
+        let drill = self.drill;
+        for pool in &drill.pools {
+            self.create_pool(pool).await?;
+            self.observer.watch_pool(pool);
+        }
+        self.add_nodes(&drill.nodes).await?;
+        let ready = |world: &_| {
+            drill
+                .nodes
+                .iter()
+                .try_for_each(|node| state::stands(&node.name, Standing::Ready, world))
+        };
+        self.recorder.until(PATIENCE, ready).await?;
+        let replicas = self.deploy_workload().await?;
+        let formed = |world: &_| {
+            drill
+                .pools
+                .iter()
+                .try_for_each(|pool| state::formed(pool, world))
+        };
+        self.recorder.until(PATIENCE, formed).await?;
+        self.recorder.record(Event::Started { replicas });
+        Ok(())
+    }
+
+    async fn add_nodes(&mut self, members: &[Member]) -> Result<()> {
+        let mut specs = Vec::new();
+        for Member { name, pool, real } in members {
+            self.recorder.record(Event::Joined {
+                node: name.clone(),
+                pool: pool.clone(),
+            });
+            self.observer.watch_node(name);
+            specs.push(NodeSpec {
+                pool: pool.as_ref().map(|pool| self.names.on_cluster(pool)),
+                kubelet: if *real { Kubelet::Real } else { Kubelet::Light },
+                hub: self.drill.holdfast,
+                ..NodeSpec::new(self.names.on_cluster(name), self.names.site())
+            });
+        }
+        self.cluster.add_nodes(&specs).await?;
+        for member in members.iter().filter(|_| self.drill.holdfast) {
+            self.observer.watch_hub(self.cluster.clone(), &member.name);
+        }
+        Ok(())
+    }
+
+    /// Leaves a shared control plane as it was found.
+    pub async fn tear_down(self) -> Result<()> {
+        self.cluster.remove_site(&self.names.site()).await?;
+        self.delete_objects().await
+    }
+
+    pub async fn perform(&mut self, step: &Step) -> Result<()> {
+        let patience = PATIENCE + 2 * self.pace.eviction;
+        match step {
+            Step::Pick { role, count, name } => {
+                let picked = self
+                    .recorder
+                    .until(PATIENCE, |world| self.cast.candidates(*role, *count, world))
+                    .await?;
+                self.recorder
+                    .say(Tone::Step, &format!("{name} = {}", picked.join(", ")));
+                self.cast.assign(name, picked);
+            }
+            Step::Act(action, nodes) => self.act(action, &self.resolve(nodes)?).await?,
+            Step::Cloud(verb, component) => self.signal_cloud(*verb, *component).await?,
+            Step::Add { node, pool } => {
+                self.add_nodes(&[Member {
+                    name: node.clone(),
+                    pool: Some(pool.clone()),
+                    real: false,
+                }])
+                .await?;
+            }
+            Step::Configure { pool, key, value } => self.configure_pool(pool, key, value).await?,
+            Step::Rebalance => self.rebalance().await?,
+            Step::Run {
+                nodes,
+                command,
+                retry,
+            } => {
+                let nodes = nodes
+                    .as_ref()
+                    .map(|nodes| self.resolve(nodes))
+                    .transpose()?;
+                let hosts = nodes.map_or(vec![CLOUD.to_owned()], |nodes| self.hosts(&nodes));
+                let deadline = Instant::now() + patience;
+                for host in hosts {
+                    self.run_command(&host, command, *retry, deadline).await?;
+                }
+            }
+            Step::Wait(span) => sleep(span.at(self.pace)).await,
+            Step::AwaitHeartbeat(nodes) => {
+                for node in self.resolve(nodes)? {
+                    let last = self.recorder.look(|world| world.leases.get(&node).cloned());
+                    let renewed = |world: &super::world::World| match world.leases.get(&node) {
+                        Some(lease) if lease.delegate.is_none() && Some(lease) != last.as_ref() => {
+                            Ok(())
+                        }
+                        _ => Err(format!("{node} has not renewed its own lease")),
+                    };
+                    self.recorder.until(patience, renewed).await?;
+                }
+            }
+            Step::Await(wanted) => {
+                self.recorder
+                    .until(patience, |world| state::holds(wanted, world, &self.cast))
+                    .await?
+            }
+            Step::Check(expectation) => {
+                self.catch_up().await?;
+                if let Some(breach) = self.judge(expectation).breach {
+                    return Err(anyhow!(breach));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn catch_up(&self) -> Result<()> {
+        self.observer.catch_up().await
+    }
+
+    pub fn judge(&self, expectation: &Expectation) -> Finding {
+        check::judge(expectation, &self.recorder.history(), &self.cast, self.pace)
+    }
+
+    async fn act(&self, action: &Action, nodes: &[String]) -> Result<()> {
+        let phases = match *action {
+            Action::Reboot => vec![Action::PowerOff, Action::PowerOn],
+            Action::Signal(Verb::Restart, agent) => {
+                vec![
+                    Action::Signal(Verb::Kill, agent),
+                    Action::Signal(Verb::Start, agent),
+                ]
+            }
+            _ => vec![action.clone()],
+        };
+        for action in phases {
+            self.recorder
+                .record(Event::Began(action.clone(), nodes.to_vec()));
+            match action {
+                Action::Split => self.split_lan(nodes).await?,
+                Action::Rejoin => self.cluster.rejoin_lan(&self.names.site()).await?,
+                _ => drop(try_join_all(nodes.iter().map(|node| self.act_on(node, &action))).await?),
+            }
+            self.recorder.record(Event::Done(action, nodes.to_vec()));
+        }
+        Ok(())
+    }
+
+    async fn run_command(
+        &self,
+        host: &str,
+        script: &str,
+        retry: bool,
+        deadline: Instant,
+    ) -> Result<()> {
+        loop {
+            let mut command = self.cluster.command(host, "sh");
+            command
+                .args(["-ec", script])
+                .env("NAMESPACE", self.names.namespace())
+                .env("NODE", host);
+            let output = timeout_at(deadline, command.kill_on_drop(true).output()).await;
+            let output = output.with_context(|| format!("the command did not end on {host}"))??;
+            if output.status.success() {
+                return Ok(());
+            }
+            let said = [output.stdout, output.stderr].concat();
+            let said =
+                String::from_utf8_lossy(&said[said.len().saturating_sub(500)..]).into_owned();
+            let again = retry && Instant::now() + 10 * COMMAND_RETRY < deadline;
+            ensure!(again, "on {host}, {}: {}", output.status, said.trim());
+            sleep(COMMAND_RETRY).await;
+        }
+    }
+
+    fn resolve(&self, nodes: &Nodes) -> Result<Vec<String>> {
+        self.recorder
+            .look(|world| self.cast.resolve(nodes, world))
+            .map_err(|why| anyhow!(why))
+    }
+
+    fn hosts(&self, nodes: &[String]) -> Vec<String> {
+        nodes
+            .iter()
+            .map(|node| self.names.on_cluster(node))
+            .collect()
+    }
+}

@@ -1,0 +1,137 @@
+//! The running account of a drill, for people.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use console::{Style, Term};
+use parking_lot::Mutex;
+
+use super::history::{Event, PodState};
+use super::world::World;
+
+/// What kind of line it is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tone {
+    Step,
+    Observed,
+    Pass,
+    Fail,
+    Measured,
+}
+
+pub(super) struct Timeline {
+    term: Term,
+    /// Tells the drill's lines from those of others that run beside it.
+    label: Option<String>,
+    transcript: Mutex<String>,
+}
+
+impl Timeline {
+    pub fn new(term: Term, label: Option<String>) -> Self {
+        Self {
+            term,
+            label,
+            transcript: Mutex::default(),
+        }
+    }
+
+    pub fn say(&self, at: Duration, tone: Tone, text: &str) {
+        let (sign, style) = match tone {
+            Tone::Step => (">", Style::new().bold()),
+            Tone::Observed => ("", Style::new()),
+            Tone::Pass => ("PASS", Style::new().green()),
+            Tone::Fail => ("FAIL", Style::new().red().bold()),
+            Tone::Measured => ("TIME", Style::new().cyan()),
+        };
+        let text = text.replace(char::is_control, " ");
+        let line = format!("{:6.1}s {sign:>4} {text}", at.as_secs_f64());
+        self.transcript.lock().extend([&line, "\n"]);
+        let line = style
+            .force_styling(self.term.features().colors_supported())
+            .apply_to(line);
+        // A closed terminal must not stop a drill before it has cleaned up.
+        let _ = match &self.label {
+            None => self.term.write_line(&line.to_string()),
+            Some(_) if tone == Tone::Observed => Ok(()),
+            Some(label) => self.term.write_line(&format!("{label} {line}")),
+        };
+    }
+
+    pub fn transcript(&self) -> String {
+        self.transcript.lock().clone()
+    }
+}
+
+/// What is worth saying about an event that is about to change the world.
+pub(super) fn narrate(event: &Event, world: &World) -> Vec<String> {
+    if world.replicas.is_none() {
+        return Vec::new();
+    }
+    let news = match event {
+        Event::Node(node, Some(now)) => {
+            let same = world
+                .nodes
+                .get(node)
+                .is_some_and(|was| (was.ready, &was.reason) == (now.ready, &now.reason));
+            (!same).then(|| match now.ready {
+                true => format!("{node} is Ready"),
+                false => format!("{node} is NotReady ({})", now.reason),
+            })
+        }
+        Event::Node(node, None) => Some(format!("{node} is deleted")),
+        Event::Lease(node, Some(now)) => {
+            let changed = world
+                .leases
+                .get(node)
+                .is_some_and(|was| was.delegate != now.delegate);
+            changed.then(|| match &now.delegate {
+                Some(delegate) => format!("{node}'s lease is renewed by {delegate}"),
+                None => format!("{node} renews its own lease"),
+            })
+        }
+        Event::Pod(name, now) => pod_news(name, world.pods.get(name), now.as_ref()),
+        Event::Hub(node, Some(now)) if now.leader.as_ref() == Some(node) && !world.leads(node) => {
+            Some(format!("{node} leads {}", now.pool))
+        }
+        Event::Pool(pool, Some(now)) if world.pools.get(pool) != Some(now) => {
+            let voters = now.voters.iter().cloned().collect::<Vec<_>>().join(", ");
+            Some(format!(
+                "{pool} has {} members; its voters are {voters}",
+                now.addresses.len()
+            ))
+        }
+        Event::Slice(name, now) => return endpoint_news(world.slices.get(name), now.as_ref()),
+        _ => None,
+    };
+    news.into_iter().collect()
+}
+
+fn pod_news(name: &str, was: Option<&PodState>, now: Option<&PodState>) -> Option<String> {
+    let was = was.filter(|was| !was.deleting)?;
+    let what = match now {
+        Some(now) if !now.deleting && now.ready == was.ready => return None,
+        Some(now) if !now.deleting && now.ready => "ready",
+        Some(now) if !now.deleting => "unready",
+        _ => "deleted",
+    };
+    Some(format!(
+        "pod {name} on {} is {what}",
+        now.unwrap_or(was).node
+    ))
+}
+
+fn endpoint_news(
+    was: Option<&BTreeMap<String, String>>,
+    now: Option<&BTreeMap<String, String>>,
+) -> Vec<String> {
+    let changes = [(was, now, "leaves"), (now, was, "joins")]
+        .into_iter()
+        .flat_map(|(these, those, verb)| {
+            let only = these
+                .into_iter()
+                .flatten()
+                .filter(move |(pod, _)| !those.is_some_and(|those| those.contains_key(*pod)));
+            only.map(move |(pod, node)| format!("pod {pod} on {node} {verb} the endpoints"))
+        });
+    changes.collect()
+}
