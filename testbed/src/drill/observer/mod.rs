@@ -113,6 +113,10 @@ impl Observer {
         .await
     }
 
+    pub async fn stop(&mut self) {
+        self.tasks.shutdown().await;
+    }
+
     fn pods(&self) -> Api<Pod> {
         Api::namespaced(self.client.clone(), &self.names.namespace())
     }

@@ -117,7 +117,8 @@ impl<'a> Stage<'a> {
     }
 
     /// Leaves a shared control plane as it was found.
-    pub async fn tear_down(self) -> Result<()> {
+    pub async fn tear_down(mut self) -> Result<()> {
+        self.observer.stop().await;
         self.cluster.remove_site(&self.names.site()).await?;
         self.delete_objects().await
     }
