@@ -125,20 +125,34 @@ impl Election {
         else {
             return Ok(());
         };
-        let last_index = self.node.raft.raft_log.last_index();
-        let knows_more_of_this_log = match message.msg_type {
-            MessageType::MsgHeartbeat => message.commit > last_index,
-            MessageType::MsgAppendResponse => self.leads() && message.index > last_index,
-            _ => false,
-        };
-        let lost_entries = knows_more_of_this_log && message.term >= self.term();
-        if lost_entries || last_index > 2 * MAX_LOG_ENTRIES {
+        let overgrown = self.node.raft.raft_log.last_index() > 2 * MAX_LOG_ENTRIES;
+        if overgrown || self.shows_lost_entries(&message) {
             return Err(Spent);
         }
         // raft-rs refuses only messages that it has no use for.
         self.node.step(message).ok();
         self.settle();
         Ok(())
+    }
+
+    /// Whether a message could not have been sent unless some member had lost its disk.
+    fn shows_lost_entries(&self, message: &Message) -> bool {
+        let log = &self.node.raft.raft_log;
+        let contradicts =
+            |(index, term): (u64, u64)| index <= log.committed && !log.match_term(index, term);
+        let entries = message
+            .entries
+            .iter()
+            .map(|entry| (entry.index, entry.term));
+        message.term >= self.term()
+            && match message.msg_type {
+                MessageType::MsgHeartbeat => message.commit > log.last_index(),
+                MessageType::MsgAppendResponse => self.leads() && message.index > log.last_index(),
+                MessageType::MsgAppend => entries
+                    .chain([(message.index, message.log_term)])
+                    .any(contradicts),
+                _ => false,
+            }
     }
 
     /// Stands for election now, if this hub votes.

@@ -18,6 +18,11 @@ pub const TICK: Duration = Duration::from_millis(200);
 /// How long a connected hub may take to check its roster with the cloud before it abstains.
 const ROSTER_GRACE: Duration = Duration::from_secs(3);
 
+/// A hub that starts, thaws or reconnects needs this long to call each peer, twice if need be.
+const CATCHING_UP: Duration = Duration::from_secs(4);
+/// With ticks further apart than this the hub was paused. A [`Testimony`] is good for no longer.
+pub const PAUSE: Duration = Duration::from_secs(2);
+
 /// What a hub keeps on disk, so that its pool starts again with no cloud.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Saved {
@@ -56,6 +61,8 @@ pub enum Abstention {
     NoIdentity,
     /// It may not know of them.
     NoRoster,
+    /// It has only just started, thawed or reconnected, and may not have heard them yet.
+    CatchingUp,
 }
 
 /// What a hub adds to its node's own renewals.
@@ -75,6 +82,8 @@ pub struct PoolHub {
     name: NodeName,
     access: Access,
     roster_doubted_since: Option<Moment>,
+    /// The first and the latest of an unbroken run of ticks at which the hub could delegate.
+    attentive: Option<(Moment, Moment)>,
     kubelet: Kubelet,
     seat: Option<Seat>,
     outputs: VecDeque<Output>,
@@ -98,6 +107,7 @@ impl PoolHub {
             name,
             access: Access::default(),
             roster_doubted_since: None,
+            attentive: None,
             kubelet: Kubelet::new(nonces.u64(1 << 32..1 << 62)),
             outputs: VecDeque::new(),
             nonces,
@@ -107,6 +117,8 @@ impl PoolHub {
 
     /// Time has passed.
     pub fn handle_tick(&mut self, now: Moment) {
+        let since = self.attentive_since(now).unwrap_or(now);
+        self.attentive = self.can_delegate().then_some((since, now));
         let standing = Standing {
             can_delegate: self.can_delegate(),
             wants_delegate: self.kubelet.proof(now).is_some_and(|p| p.wants_delegate),
@@ -235,10 +247,13 @@ impl PoolHub {
     /// What a renewal that the kubelet sends now must say.
     pub fn testimony(&self, now: Moment) -> Testimony {
         let doubted = |since: Moment| now.since(since) >= ROSTER_GRACE;
+        let caught_up = |since: Moment| now.since(since) >= CATCHING_UP;
         let abstention = if !self.access.identity {
             Some(Abstention::NoIdentity)
         } else if self.seat.is_none() || self.roster_doubted_since.is_some_and(doubted) {
             Some(Abstention::NoRoster)
+        } else if !self.attentive_since(now).is_some_and(caught_up) {
+            Some(Abstention::CatchingUp)
         } else {
             None
         };
@@ -274,6 +289,11 @@ impl PoolHub {
     /// The members that the pool has agreed are dead.
     pub fn dead(&self) -> &[NodeName] {
         self.seat.as_ref().map_or(&[], |seat| seat.election.dead())
+    }
+
+    fn attentive_since(&self, now: Moment) -> Option<Moment> {
+        let (since, last_tick) = self.attentive?;
+        (now.since(last_tick) <= PAUSE).then_some(since)
     }
 
     fn can_delegate(&self) -> bool {

@@ -16,7 +16,7 @@ mod seat;
 mod tests;
 
 pub use election::RaftState;
-pub use hub::{Abstention, Access, Output, PoolHub, Saved, TICK, Testimony};
+pub use hub::{Abstention, Access, Output, PAUSE, PoolHub, Saved, TICK, Testimony};
 pub use kubelet::{Attempt, Outcome};
 pub use messages::{Answer, Call, Delegation, Group, Proof, RaftMessage, Refusal};
 pub use roll::CALL_TIMEOUT;

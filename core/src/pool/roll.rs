@@ -131,7 +131,7 @@ impl Peer {
     pub fn is_alive_unhelped(&self, now: Moment) -> bool {
         let heard = self.answer_within(now, REPLY_LIFETIME).is_some();
         let refuses = |at: Moment| now.since(at) <= REPLY_LIFETIME;
-        (heard && self.kept_waiting(now)) || self.refused_alive.is_some_and(refuses)
+        (heard && self.waiting_since.is_some()) || self.refused_alive.is_some_and(refuses)
     }
 
     /// Whether the peer is fit to lead the group of `epoch`.

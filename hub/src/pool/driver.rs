@@ -206,13 +206,13 @@ impl Driver {
         tokio::spawn(async move { inbox.send(work.await?).await.ok() });
     }
 
-    fn publish(&mut self, testimony: &watch::Sender<Testimony>) {
+    fn publish(&mut self, testimony: &watch::Sender<(Instant, Testimony)>) {
         const IDLE_LINK: Duration = Duration::from_secs(30);
         let now = self.now();
         self.links
             .prune(self.hub.roster().map(AsRef::as_ref), IDLE_LINK);
         let said = (!self.cloud.is_outside_pools()).then(|| self.hub.testimony(now));
-        testimony.send_replace(wire::annotations(&said.unwrap_or_default()));
+        testimony.send_replace((Instant::now(), wire::annotations(&said.unwrap_or_default())));
         let status = SiteStatus::of(&self.hub, self.delegations.current(now));
         self.status
             .send_if_modified(|shown| shown.become_and_log(status));

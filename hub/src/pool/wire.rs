@@ -151,6 +151,7 @@ pub fn published_roster(pool: &NodePool) -> Option<Roster> {
 pub fn annotations(testimony: &Testimony) -> heartbeat::Testimony {
     let abstention = testimony.abstention.map(|abstention| match abstention {
         Abstention::NoIdentity => (NO_WITNESS, "the hub has no valid certificate".to_owned()),
+        Abstention::CatchingUp => (NO_WITNESS, heartbeat::CATCHING_UP.to_owned()),
         Abstention::NoRoster => (
             NO_WITNESS,
             "the hub has not read its pool's members".to_owned(),

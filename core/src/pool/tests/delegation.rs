@@ -111,9 +111,26 @@ fn a_hub_abstains_unless_it_could_have_delegated() {
     ];
     for (access, expected) in cases {
         site.hosts[1].hub.handle_access(site.now, access);
-        site.run(4);
+        site.run(5);
         assert_eq!(site.hosts[1].hub.testimony(site.now).abstention, expected);
     }
+}
+
+#[test]
+fn a_hub_that_thaws_or_reconnects_abstains_until_it_has_called_its_peers() {
+    let mut site = Site::settled(2);
+    let abstention = |site: &Site| site.hosts[0].hub.testimony(site.now).abstention;
+    site.hosts[0].powered = false;
+    site.run(3);
+    assert_eq!(abstention(&site), Some(Abstention::CatchingUp));
+    site.hosts[0].powered = true;
+    site.run(5);
+    assert_eq!(abstention(&site), None);
+    site.set_uplink(0, false);
+    site.run(1);
+    site.set_uplink(0, true);
+    site.run(1);
+    assert_eq!(abstention(&site), Some(Abstention::CatchingUp));
 }
 
 #[test]
