@@ -1,1 +1,3 @@
 //! A seeded simulator that checks Holdfast's promise on virtual time.
+
+pub mod eviction;

@@ -1,0 +1,204 @@
+//! The faults, and a seeded schedule of them.
+
+use super::api::POOLS;
+use super::world::{Event, Ms, SECOND, World};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// Draws one of the others.
+    Any,
+    Cut(usize),
+    Heal(usize),
+    Slow(usize, bool),
+    PowerOff(usize),
+    PowerOn(usize),
+    KillHub(usize),
+    StartHub(usize),
+    FreezeHub(usize, Ms),
+    WipeDisk(usize),
+    KubeletDead(usize, bool),
+    ClockError(usize, i64),
+    Move(usize, Option<usize>),
+    /// Nodes whose bit differs cannot reach each other.
+    SplitLan(u128),
+    BlockOneWay(usize, usize),
+    RejoinLan,
+    RoughLan(bool),
+    KillController,
+    StartController,
+    /// The standby takes over when the leader's lease has run out.
+    HandOver(bool),
+    EndAll,
+}
+
+impl World {
+    /// Schedules the faults, and says when the run ends.
+    pub fn plan_faults(&mut self) -> Ms {
+        let interval = self.timings.interval;
+        let (start, span) = (interval + 12 * SECOND, 8 * interval + 80 * SECOND);
+        for _ in 0..self.rng.usize(1..=14) {
+            let at = start + self.rng.u64(..span * 2 / 3);
+            self.after(at, Event::Fault(Fault::Any));
+        }
+        self.after(start + span, Event::Fault(Fault::EndAll));
+        self.promise.faults_end = start + span;
+        start + span + 2 * interval + 22 * SECOND
+    }
+
+    /// Starts `fault` now and `end` after `span`, or leaves that to [`Fault::EndAll`].
+    fn during(&mut self, span: Ms, fault: Fault, end: Fault) {
+        self.inject(fault);
+        self.after(span, Event::Fault(end));
+    }
+
+    fn draw(&mut self) {
+        let size = self.names.len();
+        let leader = (0..size)
+            .find(|node| self.leads(*node))
+            .filter(|_| self.rng.u8(..3) == 0);
+        let node = leader.unwrap_or(self.rng.usize(..size));
+        let longest = [3, 15, 60, 200][self.rng.usize(..4)] * SECOND;
+        let span = self.rng.u64(100..longest);
+        match self.rng.u8(..24) {
+            0..5 => self.during(span, Fault::Cut(node), Fault::Heal(node)),
+            5..8 => self.cut_nearly_all(node, span),
+            8..11 => self.during(span, Fault::PowerOff(node), Fault::PowerOn(node)),
+            11 => self.during(span, Fault::KillHub(node), Fault::StartHub(node)),
+            12 => self.inject(Fault::FreezeHub(node, span.min(30 * SECOND))),
+            13 => self.during(
+                span,
+                Fault::KubeletDead(node, true),
+                Fault::KubeletDead(node, false),
+            ),
+            14 => self.during(
+                span.min(2 * SECOND),
+                Fault::WipeDisk(node),
+                Fault::StartHub(node),
+            ),
+            15 => {
+                let days = if self.rng.bool() { 1 } else { -1 };
+                self.during(
+                    span,
+                    Fault::ClockError(node, days),
+                    Fault::ClockError(node, 0),
+                );
+            }
+            16 => {
+                let pool = Some(self.rng.usize(..=POOLS.len())).filter(|pool| *pool < POOLS.len());
+                self.during(span, Fault::Move(node, pool), Fault::Move(node, Some(0)));
+            }
+            17 => {
+                let sides = self.rng.u128(..);
+                self.during(span, Fault::SplitLan(sides), Fault::RejoinLan);
+            }
+            18 => {
+                let to = self.rng.usize(..size);
+                self.during(span, Fault::BlockOneWay(node, to), Fault::RejoinLan);
+            }
+            19 => self.during(span, Fault::RoughLan(true), Fault::RoughLan(false)),
+            20 => self.during(span, Fault::Slow(node, true), Fault::Slow(node, false)),
+            21 => self.flap(node),
+            _ if !self.promise.controller_has_rested(self.now) => {}
+            22 => self.during(
+                span.min(5 * SECOND),
+                Fault::KillController,
+                Fault::StartController,
+            ),
+            _ => self.during(
+                span.min(8 * SECOND),
+                Fault::HandOver(true),
+                Fault::HandOver(false),
+            ),
+        }
+    }
+
+    /// The site goes dark node by node, or all of it but `spared`, and comes back node by node.
+    fn cut_nearly_all(&mut self, spared: usize, span: Ms) {
+        let spared = self.rng.bool().then_some(spared);
+        let spread = self.rng.u64(1..20 * SECOND);
+        for node in (0..self.names.len()).filter(|node| Some(*node) != spared) {
+            let (cut, healed) = (
+                self.rng.u64(..spread),
+                spread + span + self.rng.u64(..spread),
+            );
+            self.after(cut, Event::Fault(Fault::Cut(node)));
+            self.after(healed, Event::Fault(Fault::Heal(node)));
+        }
+    }
+
+    fn flap(&mut self, node: usize) {
+        let mut at = 0;
+        for fault in [Fault::Cut(node), Fault::Heal(node)].repeat(5) {
+            self.after(at, Event::Fault(fault));
+            at += self.rng.u64(500..8 * SECOND);
+        }
+    }
+
+    pub fn inject(&mut self, fault: Fault) {
+        if self.now > self.promise.faults_end {
+            return;
+        }
+        if !matches!(fault, Fault::Any) {
+            self.tally.faults += 1;
+            self.trace(format_args!("FAULT {fault:?}"));
+        }
+        let size = self.names.len();
+        match fault {
+            Fault::Any => self.draw(),
+            Fault::Cut(node) => self.edges[node].cut = true,
+            Fault::Heal(node) => self.edges[node].cut = false,
+            Fault::Slow(node, slow) => self.edges[node].slow = slow,
+            Fault::PowerOff(node) => {
+                self.edges[node].powered_off = true;
+                self.stop_hub(node);
+            }
+            Fault::PowerOn(node) => {
+                self.edges[node].powered_off = false;
+                self.start_hub(node);
+            }
+            Fault::KillHub(node) => self.stop_hub(node),
+            Fault::StartHub(node) => self.start_hub(node),
+            Fault::FreezeHub(node, span) => {
+                let until = (self.now + span).min(self.promise.faults_end);
+                self.edges[node].frozen_until = self.edges[node].frozen_until.max(until);
+            }
+            Fault::WipeDisk(node) => {
+                self.stop_hub(node);
+                self.edges[node].disk = None;
+                self.edges[node].certified = false;
+                self.promise.votes_forgotten = true;
+            }
+            Fault::KubeletDead(node, dead) => self.edges[node].kubelet_dead = dead,
+            Fault::ClockError(node, days) => self.edges[node].clock_error_days = days,
+            Fault::Move(node, pool) => self.write_node(node, |object| object.pool = pool),
+            Fault::SplitLan(sides) => {
+                let pairs = (0..size).flat_map(|a| (0..size).map(move |b| (a, b)));
+                let apart = pairs.filter(|(a, b)| (sides >> a ^ sides >> b) & 1 == 1);
+                apart.for_each(|(from, to)| self.lan.block(from, to));
+            }
+            Fault::BlockOneWay(from, to) => self.lan.block(from, to),
+            Fault::RejoinLan => self.lan.rejoin(),
+            Fault::RoughLan(rough) => self.lan.rough = rough,
+            Fault::KillController => self.controller.running = false,
+            Fault::StartController => self.start_controller(),
+            Fault::HandOver(pending) => self.controller.standby = pending,
+            Fault::EndAll => self.end_all(),
+        }
+        self.survey();
+    }
+
+    fn end_all(&mut self) {
+        self.lan.rejoin();
+        self.lan.rough = false;
+        self.controller.standby = false;
+        if !self.controller.running {
+            self.start_controller();
+        }
+        for node in 0..self.names.len() {
+            let edge = &mut self.edges[node];
+            (edge.cut, edge.slow, edge.powered_off, edge.kubelet_dead) =
+                (false, false, false, false);
+            self.start_hub(node);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The stock node lifecycle controller, taint eviction and scheduler, as measured on Kubernetes.
+
+use std::collections::BTreeMap;
+
+use holdfast_core::policy::{NodeReady, PodReady};
+
+use super::Plant;
+use super::api::Pod;
+use super::world::{Ms, SECOND, World};
+
+const PODS_PER_NODE: usize = 2;
+
+pub struct Stock {
+    /// For each node, the latest `renewTime` ever seen, and when there was last news of the node.
+    heard: Vec<(i64, Ms)>,
+    /// When each pod under a taint is evicted.
+    due: BTreeMap<u32, Ms>,
+}
+
+impl Stock {
+    pub fn new(size: usize) -> Self {
+        Self {
+            heard: vec![(0, 0); size],
+            due: BTreeMap::new(),
+        }
+    }
+
+    /// A kubelet has posted its node's status.
+    pub fn hear(&mut self, now: Ms, node: usize) {
+        self.heard[node].1 = now;
+    }
+}
+
+impl World {
+    pub fn stock_step(&mut self) {
+        let disrupted = self.zone_is_disrupted();
+        for node in 0..self.names.len() {
+            self.monitor(node);
+            let object = &self.api.nodes[node];
+            let ready = object.ready == NodeReady::True;
+            // The taint controller lags the condition by a step or a few.
+            if object.tainted == ready && (ready || !disrupted) && self.rng.bool() {
+                self.write_node(node, |object| object.tainted = !ready);
+            }
+            self.evict(node);
+            let object = &self.api.nodes[node];
+            if ready
+                && !object.tainted
+                && object.pods.len() < PODS_PER_NODE
+                && self.is_connected(node)
+            {
+                self.schedule_pod(node);
+            }
+        }
+    }
+
+    /// In a small zone, new taints stop while most of its counted nodes are NotReady, but not all.
+    fn zone_is_disrupted(&self) -> bool {
+        let counted = self
+            .api
+            .nodes
+            .iter()
+            .filter(|node| !node.excluded || self.planted(Plant::NoExclusion));
+        let (all, unready) = counted.fold((0, 0), |(all, unready), node| {
+            (
+                all + 1,
+                unready + usize::from(node.ready != NodeReady::True),
+            )
+        });
+        unready > 2 && unready < all && unready * 100 >= all * 55
+    }
+
+    fn monitor(&mut self, node: usize) {
+        let (latest, heard) = &mut self.stock.heard[node];
+        if self.api.leases[node].time > *latest {
+            (*latest, *heard) = (self.api.leases[node].time, self.now);
+        }
+        // Pods are marked only as a node leaves Ready, never on one that has left it before.
+        if self.now - *heard > self.timings.node_grace
+            && self.api.nodes[node].ready == NodeReady::True
+        {
+            self.write_node(node, |object| object.ready = NodeReady::Unknown(None));
+            self.write_pods(node, |pod| {
+                replace_readiness(pod, PodReady::True, PodReady::Overridden)
+            });
+        }
+    }
+
+    fn evict(&mut self, node: usize) {
+        let (now, object, due) = (self.now, &mut self.api.nodes[node], &mut self.stock.due);
+        let before = object.pods.len();
+        object.pods.retain(|pod| {
+            let limits = pod
+                .state
+                .tolerations
+                .entries
+                .iter()
+                .filter_map(|entry| entry.seconds);
+            match limits.min().filter(|_| object.tainted) {
+                Some(seconds) => {
+                    now < *due
+                        .entry(pod.id)
+                        .or_insert(now + seconds.unsigned_abs() * SECOND)
+                }
+                None => {
+                    due.remove(&pod.id);
+                    true
+                }
+            }
+        });
+        let evicted = before - object.pods.len();
+        if evicted > 0 {
+            self.tally.evictions += evicted as u64;
+            self.trace(format_args!("evicted {evicted} from n{node:02}"));
+            self.check_eviction(node);
+            self.pods_changed(node);
+        }
+    }
+}
+
+pub fn replace_readiness(pod: &mut Pod, from: PodReady, to: PodReady) -> bool {
+    let found = pod.state.ready == from;
+    if found {
+        pod.state.ready = to;
+    }
+    found
+}

@@ -1,0 +1,48 @@
+use clap::ValueEnum;
+
+use super::*;
+
+#[test]
+fn the_promise_holds_on_3000_seeds() {
+    let mut total = Tally::default();
+    for seed in 0..3000 {
+        match run(seed, None, false) {
+            Ok(tally) => total.add(&tally),
+            Err(violation) => {
+                panic!("{violation}; replay with `holdfast-sim eviction --seed {seed}`")
+            }
+        }
+    }
+    assert!(
+        total.delegations > 3000 && total.last_resorts > 3000 && total.evictions > 300,
+        "{total:?}"
+    );
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..30 {
+        assert_eq!(run(seed, None, false), run(seed, None, false));
+    }
+    assert_ne!(run(1, None, false), run(2, None, false));
+}
+
+#[test]
+fn each_planted_fault_breaks_its_guarantee() {
+    for &plant in Plant::value_variants() {
+        let expected = match plant {
+            Plant::ImmortalKubelet | Plant::NoExclusion | Plant::NoUnready => {
+                Guarantee::NoMissedEviction
+            }
+            _ => Guarantee::NoWrongEviction,
+        };
+        let mut violations = (0..3000).filter_map(|seed| run(seed, Some(plant), false).err());
+        let caught = violations.find(|violation| violation.guarantee == expected);
+        let caught = caught.unwrap_or_else(|| panic!("{plant:?} went unnoticed"));
+        assert_eq!(run(caught.seed, Some(plant), false), Err(caught.clone()));
+        assert!(
+            run(caught.seed, None, false).is_ok(),
+            "{plant:?} is not the cause of {caught}"
+        );
+    }
+}

@@ -1,0 +1,67 @@
+//! Runs the simulators on many seeds, or replays one.
+
+use std::ops::Range;
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+use holdfast_sim::eviction;
+
+/// Checks Holdfast's promises on virtual time.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// No wrong eviction and no missed one.
+    Eviction {
+        #[command(flatten)]
+        seeds: Seeds,
+        /// Put in a defect that the checks should find.
+        #[arg(long)]
+        plant: Option<eviction::Plant>,
+    },
+}
+
+#[derive(Args)]
+struct Seeds {
+    /// How many seeds to run.
+    #[arg(long, default_value_t = 1000)]
+    seeds: u64,
+    /// The first of them.
+    #[arg(long, default_value_t = 0)]
+    first: u64,
+    /// Replay this seed alone, and print what happens.
+    #[arg(long, conflicts_with_all = ["seeds", "first"])]
+    seed: Option<u64>,
+}
+
+impl Seeds {
+    fn range(&self) -> Range<u64> {
+        let (first, count) = self.seed.map_or((self.first, self.seeds), |seed| (seed, 1));
+        first..first.saturating_add(count)
+    }
+}
+
+fn main() -> ExitCode {
+    let failed = match Command::parse() {
+        Command::Eviction { seeds, plant } => run_eviction(&seeds, plant),
+    };
+    ExitCode::from(u8::from(failed > 0))
+}
+
+/// Says how many seeds failed.
+fn run_eviction(seeds: &Seeds, plant: Option<eviction::Plant>) -> u64 {
+    let (mut total, mut passed, mut failed) = (eviction::Tally::default(), 0, 0);
+    for seed in seeds.range() {
+        match eviction::run(seed, plant, seeds.seed.is_some()) {
+            Ok(tally) => {
+                total.add(&tally);
+                passed += 1;
+            }
+            Err(violation) => {
+                println!("{violation}");
+                failed += 1;
+            }
+        }
+    }
+    println!("{total:#?}\n{passed} passed, {failed} failed");
+    failed
+}
