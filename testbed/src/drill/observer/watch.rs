@@ -149,3 +149,81 @@ where
         (self.report)(Change::Object(name, None));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use kube::api::{DeleteParams, Patch, PatchParams};
+    use parking_lot::Mutex;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{CLOUD, Cluster, Options, Process, wait};
+
+    async fn write(api: &Api<ConfigMap>, name: &str, value: &str) {
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}});
+        api.patch(name, &PatchParams::apply("test"), &Patch::Apply(map))
+            .await
+            .unwrap();
+    }
+
+    async fn restart_api_server(cluster: &Cluster, api: &Api<ConfigMap>) {
+        cluster.restart(CLOUD, Process::ApiServer).await.unwrap();
+        let answers = || async { Ok(Some(api.list(&ListParams::default()).await?)) };
+        wait::until("the API server", Duration::from_secs(180), answers)
+            .await
+            .unwrap();
+    }
+
+    #[tokio::test]
+    async fn states_missed_across_a_restart_are_replayed_or_else_admitted() {
+        let cluster = Cluster::start(Options {
+            controllers: 0,
+            manifests: false,
+            ..Options::default()
+        })
+        .await
+        .unwrap();
+        let api = Api::<ConfigMap>::namespaced(cluster.client().await.unwrap(), "default");
+        let seen = Mutex::new(Vec::new());
+        let report = |change: Change<'_, ConfigMap>| {
+            seen.lock().push(match change {
+                Change::Object(name, Some(map)) => {
+                    format!("{name}={}", map.data.as_ref().unwrap()["value"])
+                }
+                Change::Object(name, None) => format!("{name} deleted"),
+                Change::Gap => "gap".to_owned(),
+            });
+        };
+        let selector = ListParams::default().fields("metadata.name!=kube-root-ca.crt");
+        let mut watch = Watch {
+            api: api.clone(),
+            selector,
+            report,
+            known: BTreeMap::new(),
+            revision: None,
+        };
+        write(&api, "a", "ready").await;
+        write(&api, "b", "ready").await;
+        watch.catch_up().await.unwrap();
+
+        write(&api, "a", "unready").await;
+        api.delete("b", &DeleteParams::default()).await.unwrap();
+        write(&api, "a", "ready").await;
+        restart_api_server(&cluster, &api).await;
+        watch.catch_up().await.unwrap();
+        let replayed = std::mem::take(&mut *seen.lock());
+        assert_eq!(
+            replayed,
+            ["a=ready", "b=ready", "b deleted", "a=unready", "a=ready"]
+        );
+
+        write(&api, "a", "unready").await;
+        write(&api, "a", "ready").await;
+        cluster.compact_etcd().await.unwrap();
+        restart_api_server(&cluster, &api).await;
+        watch.catch_up().await.unwrap();
+        assert_eq!(*seen.lock(), ["gap", "a=ready"]);
+        cluster.stop().await.unwrap();
+    }
+}
