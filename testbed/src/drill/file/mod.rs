@@ -77,7 +77,7 @@ impl Drill {
         let (nodes, pools) = members(&file.topology, &mut scope)?;
         let drill = Self {
             name: name.to_owned(),
-            summary: file.summary.trim().to_owned(),
+            summary: file.summary.unwrap_or_default().trim().to_owned(),
             holdfast: file.topology.holdfast,
             nodes,
             pools,

@@ -61,6 +61,7 @@ fn the_editor_makes_no_difference() {
         GOOD.replace('\n', "\r").into_bytes(),
         GOOD.replace('\n', "  \n").into_bytes(),
         GOOD.replace("cut victim", "Cut\u{a0} victim").into_bytes(),
+        GOOD.replace(' ', "\u{a0}").into_bytes(),
         GOOD.trim_end().into(),
     ];
     for variant in variants {

@@ -16,8 +16,7 @@ const VERSION: u32 = 1;
 pub(super) struct File {
     #[serde(rename = "version")]
     _version: u32,
-    #[serde(default)]
-    pub summary: String,
+    pub summary: Option<String>,
     pub topology: Topology,
     #[serde(default)]
     pub workload: Workload,
@@ -100,7 +99,8 @@ fn decode(bytes: &[u8]) -> Result<String, Mistake> {
     let text = text
         .trim_start_matches('\u{feff}')
         .replace("\r\n", "\n")
-        .replace('\r', "\n");
+        .replace('\r', "\n")
+        .replace('\u{a0}', " ");
     match (1..)
         .zip(text.lines())
         .find(|(_, line)| line.contains([char::REPLACEMENT_CHARACTER, '\0']))
