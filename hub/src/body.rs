@@ -21,6 +21,18 @@ pub(crate) fn streamed(
     StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync()
 }
 
+/// `body`, which keeps `guard` until it is dropped.
+pub(crate) fn holding<B>(body: B, guard: impl Send + 'static) -> Body
+where
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    let convert = move |cause: B::Error| {
+        let _held = &guard;
+        cause.into()
+    };
+    body.map_err(convert).boxed_unsync()
+}
+
 /// A body that was read as far as a limit allows.
 pub(crate) enum Payload {
     /// All of it, which can be examined and sent twice.
@@ -30,6 +42,10 @@ pub(crate) enum Payload {
 }
 
 impl Payload {
+    pub(crate) fn empty() -> Self {
+        Self::Whole(Bytes::new())
+    }
+
     pub(crate) async fn read(mut body: Body, limit: usize) -> Result<Self, BoxError> {
         use futures::StreamExt;
         let mut start = Vec::new();

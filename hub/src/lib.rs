@@ -1,12 +1,21 @@
 //! Holdfast's node agent: a caching API proxy and a member of its site's pool.
 
+mod admin;
+pub mod agent;
+mod api;
 mod body;
+mod cache;
 pub mod config;
 mod crypto;
 pub mod heartbeat;
 mod identity;
+mod kubelet_access;
+mod listener;
+mod metrics;
 pub mod node_credential;
 mod pool;
+mod proxy;
 pub mod site;
 pub mod state_file;
 pub mod uplink;
+mod wire;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::client::conn::http2::SendRequest;
 use rustls::sign::CertifiedKey;
@@ -121,23 +120,19 @@ impl Channel {
             .map_err(Error::Connection)
     }
 
+    pub(crate) fn has_expired(&self) -> bool {
+        matches!(&self.0.credential, Credential::Node(node) if node.has_expired())
+    }
+
     fn accept(
         &self,
         response: Response<Incoming>,
         connection: Arc<Connection>,
     ) -> Result<Response<Body>, Error> {
-        if response.status() == StatusCode::UNAUTHORIZED
-            && matches!(&self.0.credential, Credential::Node(node) if node.has_expired())
-        {
+        if response.status() == StatusCode::UNAUTHORIZED && self.has_expired() {
             return Err(Error::Expired);
         }
-        Ok(response.map(|body| {
-            let counted = move |cause| {
-                let _open_stream = &connection;
-                BoxError::from(cause)
-            };
-            body.map_err(counted).boxed_unsync()
-        }))
+        Ok(response.map(|body| body::holding(body, connection)))
     }
 
     async fn connection(&self, route: &Arc<Route>) -> Result<Arc<Connection>, BoxError> {

@@ -21,6 +21,8 @@ use crate::config::Server;
 use crate::config::kubeconfig::Kubeconfig;
 use crate::node_credential::NodeCredential;
 
+pub(crate) const USER_AGENT: &str = concat!("holdfast-hub/", env!("CARGO_PKG_VERSION"));
+
 /// Whether the API server can be reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -115,10 +117,9 @@ fn client(channel: Channel) -> kube::Client {
         let channel = channel.clone();
         async move {
             let (mut head, body) = request.into_parts();
-            let agent = concat!("holdfast-hub/", env!("CARGO_PKG_VERSION"));
             head.headers.insert(
                 http::header::USER_AGENT,
-                http::HeaderValue::from_static(agent),
+                http::HeaderValue::from_static(USER_AGENT),
             );
             let body = Payload::Whole(body.collect().await?.to_bytes());
             Ok::<_, tower::BoxError>(channel.send(&head, body).await?)

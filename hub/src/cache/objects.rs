@@ -1,0 +1,80 @@
+//! The objects' bytes, each held once however many views it is in.
+
+use std::collections::HashMap;
+
+use super::records::{Journal, key, kind};
+use super::seal::{Digest, Sealed, Sealer};
+use crate::api::Version;
+
+/// One version of one object, in one encoding.
+#[derive(Clone, Debug)]
+pub(crate) struct Stored {
+    pub(super) version: Version,
+    pub(super) digest: Digest,
+    pub(super) sealed: Sealed,
+}
+
+#[derive(Default)]
+pub(super) struct Objects {
+    users: HashMap<Digest, (Sealed, usize)>,
+    bytes: usize,
+}
+
+impl Stored {
+    pub(crate) fn new(sealer: &Sealer, version: Version, bytes: &[u8]) -> Option<Self> {
+        let digest = Digest::of(bytes);
+        Some(Self {
+            version,
+            digest,
+            sealed: sealer.seal(&digest.0, bytes)?,
+        })
+    }
+
+    /// The bytes as they came; `None` rather than damaged ones.
+    pub(crate) fn open(&self, sealer: &Sealer) -> Option<Vec<u8>> {
+        sealer.open(&self.digest.0, &self.sealed)
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.sealed.0.len()
+    }
+}
+
+impl Objects {
+    /// Counts one more user of `object`, and makes it share the copy that is held already.
+    pub(super) fn hold(&mut self, journal: &mut Journal, object: &mut Stored) {
+        let (sealed, users) = self.users.entry(object.digest).or_insert_with(|| {
+            journal.put(key(kind::OBJECT, &object.digest.0), object.sealed.0.clone());
+            self.bytes += object.size();
+            (object.sealed.clone(), 0)
+        });
+        *users += 1;
+        object.sealed = sealed.clone();
+    }
+
+    pub(super) fn release(&mut self, journal: &mut Journal, object: &Stored) {
+        match self.users.get_mut(&object.digest) {
+            Some((_, users)) if *users > 1 => *users -= 1,
+            Some(_) => {
+                self.users.remove(&object.digest);
+                self.bytes -= object.size();
+                journal.remove(key(kind::OBJECT, &object.digest.0));
+            }
+            None => {}
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.users.len()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn export(&self, journal: &mut Journal) {
+        for (digest, (sealed, _)) in &self.users {
+            journal.put(key(kind::OBJECT, &digest.0), sealed.0.clone());
+        }
+    }
+}

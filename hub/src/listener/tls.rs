@@ -1,0 +1,120 @@
+//! TLS for the kubelet's listener and the pods'.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustls::client::danger::HandshakeSignatureValid;
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::server::{ClientHello, NoClientAuth, NoServerSessionStorage, ResolvesServerCert};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{
+    CertificateError, DigitallySignedStruct, DistinguishedName, Error, ServerConfig,
+    SignatureScheme,
+};
+use tokio::sync::watch;
+
+use super::Door;
+use crate::crypto;
+use crate::node_credential::NodeCredential;
+
+pub(crate) fn for_kubelet(
+    serving: CertifiedKey,
+    credential: Arc<NodeCredential>,
+) -> Result<Door, Error> {
+    let verifier = OnlyThisNode {
+        credential,
+        algorithms: crypto::provider().signature_verification_algorithms,
+        has_warned: AtomicBool::new(false),
+    };
+    door(
+        Arc::new(verifier),
+        Arc::new(SingleCertAndKey::from(serving)),
+    )
+}
+
+/// Handshakes fail until the cluster has signed a certificate.
+pub(crate) fn for_pods(serving: watch::Receiver<Option<Arc<CertifiedKey>>>) -> Result<Door, Error> {
+    door(Arc::new(NoClientAuth), Arc::new(Latest(serving)))
+}
+
+fn door(
+    verifier: Arc<dyn ClientCertVerifier>,
+    serving: Arc<dyn ResolvesServerCert>,
+) -> Result<Door, Error> {
+    let mut config = ServerConfig::builder_with_provider(crypto::provider())
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(verifier)
+        .with_cert_resolver(serving);
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    // A resumed session would outlive the certificate that began it.
+    config.session_storage = Arc::new(NoServerSessionStorage {});
+    Ok(Door::Tls(Arc::new(config).into()))
+}
+
+#[derive(Debug)]
+struct Latest(watch::Receiver<Option<Arc<CertifiedKey>>>);
+
+impl ResolvesServerCert for Latest {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.0.borrow().clone()
+    }
+}
+
+/// A client may show no certificate. If it shows one, that is the node's, and it has the key.
+#[derive(Debug)]
+struct OnlyThisNode {
+    credential: Arc<NodeCredential>,
+    algorithms: WebPkiSupportedAlgorithms,
+    has_warned: AtomicBool,
+}
+
+impl ClientCertVerifier for OnlyThisNode {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        presented: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        if self.credential.is_own(presented) {
+            return Ok(ClientCertVerified::assertion());
+        }
+        if !self.has_warned.swap(true, Ordering::Relaxed) {
+            tracing::warn!(
+                "refused a client certificate that is not the node's; if it was the kubelet's, let the hub's kubeconfig refer to the file that the kubelet rotates"
+            );
+        }
+        Err(CertificateError::ApplicationVerificationFailure.into())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

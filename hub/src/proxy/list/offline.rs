@@ -1,0 +1,90 @@
+//! Answers a list from a view, page by page if asked.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use super::render;
+use crate::api::Version;
+use crate::api::request::{ListOptions, Scope};
+use crate::proxy::discovery;
+use crate::proxy::exchange::Exchange;
+use crate::proxy::reply::{self, Refusal, Reply};
+use crate::wire::list::{ListHead, ListMeta};
+use crate::wire::object::TypeMeta;
+
+/// The API server's tokens are base64, and so have no dot.
+const TOKEN_PREFIX: &str = "holdfast1.";
+
+pub(super) fn is_own_token(token: &str) -> bool {
+    token.starts_with(TOKEN_PREFIX)
+}
+
+pub(super) fn answer(
+    exchange: &Exchange,
+    scope: &Scope,
+    options: &ListOptions,
+) -> Result<Reply, Refusal> {
+    let identity = exchange.offline_identity()?;
+    let cache = &exchange.proxy.cache;
+    let place = options.continue_token.as_deref().map(parse_token);
+    let after = place
+        .as_ref()
+        .and_then(|place| Some(place.as_ref()?.1.as_str()));
+    let listing = cache
+        .lock()
+        .list(identity, scope, &exchange.accepted, after);
+    let confirmed = listing.as_ref().map(|listing| listing.confirmed);
+    if let Some(table) = discovery::cached_table(exchange, identity, &scope.resource, confirmed) {
+        return Ok(table);
+    }
+    let listing = listing.ok_or(Refusal::NotCached)?;
+    if place.is_some_and(|place| place.is_none_or(|(version, _)| version != listing.version)) {
+        return Err(Refusal::PageExpired);
+    }
+    if options
+        .version
+        .is_some_and(|asked| asked > listing.version || (options.exact && asked != listing.version))
+    {
+        return Err(Refusal::NotCached);
+    }
+    let (items, last) = listing
+        .page(cache.sealer(), options.limit)
+        .ok_or(Refusal::NotCached)?;
+    let head = ListHead {
+        type_meta: TypeMeta {
+            kind: format!("{}List", listing.type_meta.kind),
+            ..listing.type_meta.clone()
+        },
+        meta: ListMeta {
+            resource_version: listing.version.to_string(),
+            continue_token: last
+                .map(|last| token(listing.version, last))
+                .unwrap_or_default(),
+            remaining_item_count: None,
+        },
+    };
+    let encoding = listing.representation.encoding;
+    let overlay = exchange.proxy.overlay_for(Some(identity), &scope.resource);
+    let body = render::body(cache.sealer().clone(), encoding, &head, items, overlay)
+        .ok_or(Refusal::NotCached)?;
+    Ok(reply::cached(
+        encoding.media_type(),
+        body,
+        listing.confirmed,
+    ))
+}
+
+fn token(version: Version, last_name: &str) -> String {
+    format!(
+        "{TOKEN_PREFIX}{version}.{}",
+        URL_SAFE_NO_PAD.encode(last_name)
+    )
+}
+
+fn parse_token(token: &str) -> Option<(Version, String)> {
+    let (version, last_name) = token.strip_prefix(TOKEN_PREFIX)?.split_once('.')?;
+    Some((
+        version.parse().ok()?,
+        String::from_utf8(URL_SAFE_NO_PAD.decode(last_name).ok()?).ok()?,
+    ))
+}

@@ -1,0 +1,110 @@
+//! The kubelet's TokenRequests. The hub cannot sign, so offline it repeats the last token issued.
+
+use http::StatusCode;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::exchange::{self, Exchange};
+use super::reply::{self, Refusal, Reply};
+use crate::api::accept::Encoding;
+use crate::api::request::Target;
+use crate::body::Payload;
+use crate::cache::{Grant, TokenSpec};
+use crate::wire::object::Object;
+use crate::wire::protobuf::{fields, find, integer, text};
+
+/// The life that a repeated token is said to have left. The kubelet then asks again each time it
+/// syncs the pod, and so has a new token soon after the outage.
+const CLAIMED_LIFE: SignedDuration = SignedDuration::from_mins(1);
+const DEFAULT_SECONDS: u64 = 3600;
+
+pub(super) fn is_request(target: &Target) -> bool {
+    target.resource.is("v1", "serviceaccounts") && target.subresource == "token"
+}
+
+pub(super) async fn issue(
+    exchange: &Exchange,
+    target: &Target,
+    payload: Payload,
+) -> Result<Reply, Refusal> {
+    let request = exchange::content_encoding(&exchange.head.headers).zip(payload.bytes());
+    let Some(spec) = request.and_then(|(encoding, body)| read_spec(target, encoding, body)) else {
+        return exchange.pass_through(payload).await;
+    };
+    let cache = &exchange.proxy.cache;
+    let Some(fetched) = exchange.fetch(payload).await else {
+        let grant = cache.lock().grant(&spec).ok_or(Refusal::NotCached)?;
+        return Ok(repeat(&spec, &grant));
+    };
+    let content = fetched
+        .content
+        .as_ref()
+        .filter(|_| fetched.reply.status().is_success());
+    if let Some((token, expires)) =
+        content.and_then(|(representation, body)| read_status(representation.encoding, body))
+    {
+        cache
+            .lock()
+            .record_grant(&spec, token, expires, Timestamp::now());
+    }
+    Ok(fetched.reply)
+}
+
+fn repeat(spec: &TokenSpec, grant: &Grant) -> Reply {
+    let expires = grant.expires.min(Timestamp::now() + CLAIMED_LIFE);
+    let answer = json!({
+        "kind": "TokenRequest",
+        "apiVersion": "authentication.k8s.io/v1",
+        "metadata": {"name": spec.account, "namespace": spec.namespace},
+        "spec": {
+            "audiences": spec.audiences,
+            "expirationSeconds": if spec.seconds == 0 { DEFAULT_SECONDS } else { spec.seconds },
+            "boundObjectRef": {"kind": "Pod", "apiVersion": "v1", "name": spec.pod_name, "uid": spec.pod_uid},
+        },
+        "status": {"token": grant.token, "expirationTimestamp": format!("{expires:.0}")},
+    });
+    reply::local(StatusCode::CREATED, &answer, grant.issued)
+}
+
+fn read_spec(target: &Target, encoding: Encoding, body: &[u8]) -> Option<TokenSpec> {
+    let (namespace, account) = (target.namespace.clone(), target.name.clone());
+    if encoding == Encoding::Json {
+        let spec = &serde_json::from_slice::<Value>(body).ok()?["spec"];
+        let bound = |member: &str| Some(spec["boundObjectRef"][member].as_str()?.to_owned());
+        return Some(TokenSpec {
+            namespace,
+            account,
+            audiences: serde_json::from_value::<Option<_>>(spec["audiences"].clone())
+                .ok()?
+                .unwrap_or_default(),
+            seconds: spec["expirationSeconds"].as_u64().unwrap_or(0),
+            pod_name: bound("name")?,
+            pod_uid: bound("uid")?,
+        });
+    }
+    let spec = find(Object::open(encoding, body).ok()?.1.bytes, &[2]).ok()?;
+    let audiences = fields(spec).flatten().filter(|field| field.number == 1);
+    Some(TokenSpec {
+        namespace,
+        account,
+        audiences: audiences
+            .map(|field| String::from_utf8_lossy(field.value).into_owned())
+            .collect(),
+        seconds: integer(spec, &[4]).ok()?,
+        pod_name: text(spec, &[3, 3]).ok()?,
+        pod_uid: text(spec, &[3, 4]).ok()?,
+    })
+}
+
+fn read_status(encoding: Encoding, body: &[u8]) -> Option<(String, Timestamp)> {
+    if encoding == Encoding::Json {
+        let status = &serde_json::from_slice::<Value>(body).ok()?["status"];
+        return Some((
+            status["token"].as_str()?.to_owned(),
+            status["expirationTimestamp"].as_str()?.parse().ok()?,
+        ));
+    }
+    let status = find(Object::open(encoding, body).ok()?.1.bytes, &[3]).ok()?;
+    let expires = Timestamp::from_second(integer(status, &[2, 1]).ok()?.cast_signed()).ok()?;
+    Some((text(status, &[1]).ok()?, expires))
+}
