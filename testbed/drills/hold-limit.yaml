@@ -3,7 +3,7 @@ summary: A pool limits how long a node is held
 topology:
   nodes: 3
 steps:
-  - configure site-1 with holdLimit=60s
+  - configure site-1 with maxHold=60s
   - pick a follower as victim
   - cut victim
   - wait 40s
