@@ -51,6 +51,11 @@ impl Admin {
             "outstanding_writes",
             "Writes that are wanted and not yet seen",
         );
+        registry.register(
+            "webhook_certificate_expiry_timestamp_seconds",
+            "When the webhook's certificate expires",
+            guard.expiry.clone(),
+        );
         let nodes = Family::default();
         registry.register("nodes", "Nodes by verdict", nodes.clone());
         for (name, help, counter) in [

@@ -100,6 +100,13 @@ impl Generation {
             .map(Arc::new)
     }
 
+    /// In Unix seconds.
+    pub fn expiry(&self) -> Option<i64> {
+        let block = pem::parse(&self.certificate).ok()?;
+        let (_, certificate) = x509_parser::parse_x509_certificate(block.contents()).ok()?;
+        Some(certificate.validity().not_after.timestamp())
+    }
+
     /// Whether the API server would accept it for `host`, now and for long enough.
     pub fn is_good_for(&self, host: &str) -> bool {
         self.verify(host).is_some()

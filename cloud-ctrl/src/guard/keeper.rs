@@ -80,6 +80,7 @@ impl Keeper {
         let due = self.serving.is_none() || self.trusted.as_ref() == Some(&current);
         if due && self.serving.as_ref() != Some(&current) {
             *guard.served.0.lock() = current.certified_key();
+            guard.expiry.set(current.expiry().unwrap_or_default());
             self.serving = Some(current.clone());
         }
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use kube::Client;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::Gauge;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::net::TcpListener;
@@ -22,6 +23,8 @@ pub struct Guard {
     client: Client,
     served: Arc<Served>,
     pub refused: Counter,
+    /// When the certificate that is being served expires, in Unix seconds.
+    pub expiry: Gauge,
 }
 
 #[derive(Debug, Default)]
@@ -39,6 +42,7 @@ impl Guard {
             client,
             served: Arc::default(),
             refused: Counter::default(),
+            expiry: Gauge::default(),
         }
     }
 

@@ -98,7 +98,9 @@ impl<K: Clone> Plan<'_, '_, K> {
             NodeReady::False => self.steady >= KUBELET_SETTLES,
             NodeReady::Unknown(_) => false,
         };
-        if settled {
+        // A write that marks the node may still be under way. Once the record has changed, it fails.
+        let fenced = matches!(self.recorded(), None | Some(Recorded::Returning));
+        if settled && fenced {
             self.restore();
             if self.writes.is_empty() {
                 self.forget();
