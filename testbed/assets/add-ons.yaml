@@ -56,7 +56,7 @@ spec:
   template:
     metadata: {labels: {k8s-app: kube-dns}}
     spec:
-      nodeSelector: {testbed.holdfast.dev/real: "true"}
+      nodeSelector: {holdfast.local/real-node: "true"}
       serviceAccountName: coredns
       # host-local gives a pod a new address at each boot, which an offline site cannot publish.
       hostNetwork: true

@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, Subcommand};
 
+pub use crate::cluster::stop_all;
 use crate::cluster::{call_init, check_machine, halt, host_environment};
 use crate::folder::Folder;
 use crate::{Cluster, Kubelet, NodeSpec, Options, Timings, host, supervisor, tools};

@@ -59,17 +59,18 @@ fn main() -> ExitCode {
     )
 }
 
-/// Runs a command to its end, or drops it on a signal, which ends the testbeds that it owns.
+/// Runs a command to its end, or until a signal ends it and its testbeds.
 fn interruptible(command: impl Future<Output = Result<()>>) -> Result<u8> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut terminate = signal(SignalKind::terminate())?;
-        tokio::select! {
-            outcome = command => outcome.map(|()| 0),
-            _ = interrupt.recv() => Ok(130),
-            _ = terminate.recv() => Ok(143),
-        }
+        let code = tokio::select! {
+            outcome = command => return outcome.map(|()| 0),
+            _ = interrupt.recv() => 130,
+            _ = terminate.recv() => 143,
+        };
+        cli::stop_all().await.map(|()| code)
     });
     runtime.shutdown_background();
     outcome

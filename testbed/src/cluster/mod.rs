@@ -17,6 +17,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
 use serde::Serialize;
 
 pub(crate) use access::host_environment;
@@ -32,6 +33,9 @@ use crate::{CLOUD, HostStatus, supervisor, tools, wait};
 
 /// How long anything may take to start, on a machine that is busy with other testbeds.
 const PATIENCE: Duration = Duration::from_secs(180);
+
+/// The folders of the testbeds that this process has started.
+static STARTED: Mutex<Vec<Folder>> = Mutex::new(Vec::new());
 
 /// A real control plane, and the edge hosts added to it.
 ///
@@ -86,6 +90,7 @@ impl Cluster {
         let testbed = tools::holdfast("holdfast-testbed")?;
         let folder = dir.map_or_else(Folder::temporary, |dir| Folder::at(&dir))?;
         let starting = folder.create(&timings)?;
+        STARTED.lock().push(folder.clone());
         let names = tools::CONTROL_PLANE.iter().chain(&["holdfast-testbed"]);
         for (name, program) in names.zip(programs.iter().chain([&testbed])) {
             std::os::unix::fs::symlink(program, folder.bin().join(name))?;
@@ -131,13 +136,7 @@ impl Cluster {
 
     /// Ends every process, and removes the folder unless its logs are to be kept.
     pub async fn stop(&self) -> Result<()> {
-        let folder = &self.0.folder;
-        halt(folder).await?;
-        if folder.is_kept() || !folder.is_marked() {
-            Ok(())
-        } else {
-            folder.remove()
-        }
+        stop(&self.0.folder).await
     }
 
     /// Keeps the folder until `holdfast-testbed down` is run on it. Returns where the logs are.
@@ -191,6 +190,23 @@ impl Cluster {
     async fn init(&self, host: &str, request: host::Request) -> Result<Reply> {
         let (folder, host) = (self.0.folder.clone(), host.to_owned());
         blocking(move || call_init(&folder, &host, &request)).await
+    }
+}
+
+/// Stops every testbed that this process has started, as an interrupted command must.
+pub async fn stop_all() -> Result<()> {
+    let started = std::mem::take(&mut *STARTED.lock());
+    futures::future::try_join_all(started.iter().map(stop))
+        .await
+        .map(drop)
+}
+
+async fn stop(folder: &Folder) -> Result<()> {
+    halt(folder).await?;
+    if folder.is_kept() || !folder.is_marked() {
+        Ok(())
+    } else {
+        folder.remove()
     }
 }
 

@@ -20,7 +20,7 @@ const CONTAINERD_CONFIG: &str = include_str!("../../assets/containerd.toml");
 const IN_CONTAINER: &str = include_str!("../../assets/in-container.sh");
 /// These two are in the add-ons too.
 const CLUSTER_DNS: &str = "10.96.0.10";
-const REAL_LABEL: &str = "testbed.holdfast.dev/real";
+const REAL_LABEL: &str = "holdfast.local/real-node";
 
 const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 /// On the node's disk, once containerd has the images.
