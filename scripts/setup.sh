@@ -39,6 +39,7 @@ install_packages() {
     need busybox-static busybox
     need libfaketime /usr/lib/*/faketime /usr/lib/faketime /usr/lib64/faketime
     need shellcheck shellcheck
+    need libxml2-utils xmllint
     [ -n "$missing" ] || return 0
     command -v apt-get >/dev/null || fail "install your system's packages for:$missing"
     echo "Installing$missing"

@@ -10,6 +10,7 @@ mod file;
 mod history;
 mod names;
 mod observer;
+mod publish;
 mod random;
 mod report;
 mod runner;
@@ -81,6 +82,8 @@ struct Manner {
     /// Use Kubernetes' own timings, and judge the targets
     #[arg(long)]
     production_timings: bool,
+    #[command(flatten)]
+    files: publish::Files,
 }
 
 impl Manner {
@@ -149,6 +152,7 @@ pub async fn soak(args: SoakArgs) -> Result<()> {
 }
 
 async fn execute(drills: &[Drill], jobs: usize, manner: &Manner) -> Result<()> {
+    manner.files.check()?;
     let term = manner.term();
     if let [drill] = drills {
         term.write_line(format!("{}: {}", drill.name, drill.summary).trim_end_matches([':', ' ']))?;
@@ -166,6 +170,7 @@ async fn execute(drills: &[Drill], jobs: usize, manner: &Manner) -> Result<()> {
     if manner.json {
         print(&serde_json::to_string_pretty(&report)?)?;
     }
+    manner.files.write(&report)?;
     let failed: Vec<&str> = report
         .drills
         .iter()

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::publish::Story;
+
 const VERSION: u32 = 1;
 
 #[derive(Serialize)]
@@ -11,7 +13,7 @@ const VERSION: u32 = 1;
 pub(super) struct Report {
     version: u32,
     pub passed: bool,
-    production_timings: bool,
+    pub production_timings: bool,
     pub drills: Vec<DrillReport>,
 }
 
@@ -24,6 +26,8 @@ pub(super) struct DrillReport {
     /// Where a failed drill's history, timeline and logs are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub logs: Option<PathBuf>,
+    #[serde(skip)]
+    pub story: Story,
 }
 
 #[derive(Serialize)]

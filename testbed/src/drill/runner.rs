@@ -9,6 +9,7 @@ use super::check::{self, Finding};
 use super::file::{Drill, Step};
 use super::names::Names;
 use super::observer::Recorder;
+use super::publish::Story;
 use super::report::{DrillReport, Outcome, Verdict};
 use super::stage::Stage;
 use super::timeline::{Timeline, Tone};
@@ -56,6 +57,11 @@ pub(super) async fn run(
         seconds,
         verdicts: run.verdicts,
         logs,
+        story: Story {
+            summary: drill.summary.clone(),
+            history: run.recorder.history(),
+            lines: run.recorder.lines(),
+        },
     }
 }
 

@@ -1,6 +1,7 @@
 //! The running account of a drill, for people.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
 use console::{Style, Term};
@@ -19,11 +20,37 @@ pub(super) enum Tone {
     Measured,
 }
 
+/// One line of the account.
+#[derive(Clone)]
+pub(super) struct Said {
+    pub at: Duration,
+    pub tone: Tone,
+    pub text: String,
+}
+
+impl Display for Said {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        let sign = match self.tone {
+            Tone::Step => ">",
+            Tone::Observed => "",
+            Tone::Pass => "PASS",
+            Tone::Fail => "FAIL",
+            Tone::Measured => "TIME",
+        };
+        write!(
+            out,
+            "{:6.1}s {sign:>4} {}",
+            self.at.as_secs_f64(),
+            self.text
+        )
+    }
+}
+
 pub(super) struct Timeline {
     term: Term,
     /// Tells the drill's lines from those of others that run beside it.
     label: Option<String>,
-    transcript: Mutex<String>,
+    lines: Mutex<Vec<Said>>,
 }
 
 impl Timeline {
@@ -31,21 +58,21 @@ impl Timeline {
         Self {
             term,
             label,
-            transcript: Mutex::default(),
+            lines: Mutex::default(),
         }
     }
 
     pub fn say(&self, at: Duration, tone: Tone, text: &str) {
-        let (sign, style) = match tone {
-            Tone::Step => (">", Style::new().bold()),
-            Tone::Observed => ("", Style::new()),
-            Tone::Pass => ("PASS", Style::new().green()),
-            Tone::Fail => ("FAIL", Style::new().red().bold()),
-            Tone::Measured => ("TIME", Style::new().cyan()),
+        let style = match tone {
+            Tone::Step => Style::new().bold(),
+            Tone::Observed => Style::new(),
+            Tone::Pass => Style::new().green(),
+            Tone::Fail => Style::new().red().bold(),
+            Tone::Measured => Style::new().cyan(),
         };
         let text = text.replace(char::is_control, " ");
-        let line = format!("{:6.1}s {sign:>4} {text}", at.as_secs_f64());
-        self.transcript.lock().extend([&line, "\n"]);
+        let line = Said { at, tone, text };
+        self.lines.lock().push(line.clone());
         let line = style
             .force_styling(self.term.features().colors_supported())
             .apply_to(line);
@@ -58,7 +85,15 @@ impl Timeline {
     }
 
     pub fn transcript(&self) -> String {
-        self.transcript.lock().clone()
+        self.lines
+            .lock()
+            .iter()
+            .map(|line| format!("{line}\n"))
+            .collect()
+    }
+
+    pub fn lines(&self) -> Vec<Said> {
+        self.lines.lock().clone()
     }
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::drill::history::{Entry, Event};
-use crate::drill::timeline::{Timeline, Tone, narrate};
+use crate::drill::timeline::{Said, Timeline, Tone, narrate};
 use crate::drill::world::World;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -53,6 +53,10 @@ impl Recorder {
 
     pub fn transcript(&self) -> String {
         self.timeline.transcript()
+    }
+
+    pub fn lines(&self) -> Vec<Said> {
+        self.timeline.lines()
     }
 
     pub fn history(&self) -> Vec<Entry> {
