@@ -3,9 +3,10 @@
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 # make itself would look for cargo on the PATH that it was started with.
 CARGO := env cargo
-TESTBED := $(or $(CARGO_TARGET_DIR),target)/debug/holdfast-testbed
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+TESTBED := $(TARGET)/debug/holdfast-testbed
 
-.PHONY: drill test lint build setup
+.PHONY: manifests drill test lint build setup
 
 # A tour of the policy table on a real control plane.
 drill: build
@@ -14,7 +15,7 @@ drill: build
 # Every test and every drill. Real nodes need root.
 test: build
 	$(CARGO) test --workspace --locked --config 'target."cfg(unix)".runner = "$(CURDIR)/scripts/as-root.sh"'
-	scripts/as-root.sh $(TESTBED) drill --all
+	scripts/as-root.sh $(TESTBED) drill --all --html $(TARGET)/drills.html --junit $(TARGET)/drills.xml
 
 lint: setup
 	$(CARGO) fmt --all --check
@@ -24,6 +25,11 @@ lint: setup
 
 build: setup
 	$(CARGO) build --workspace --locked
+
+# Writes the generated files of deploy/ again. The tests fail until this has been done.
+manifests: build
+	$(TARGET)/debug/holdfast-ctrl crds >deploy/manifests/00-crds.yaml
+	HOLDFAST_REGENERATE=1 $(CARGO) test --workspace --locked --test chart_files plain_manifest
 
 setup:
 	@scripts/setup.sh

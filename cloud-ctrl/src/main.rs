@@ -13,8 +13,14 @@ use tracing_subscriber::EnvFilter;
 enum Command {
     /// Run one replica of the controller.
     Run(Settings),
-    /// Undo all that the controller changed. Stop its replicas first.
-    Uninstall(Connection),
+    /// Undo all that the controller changed. Its replicas must be stopped.
+    Uninstall {
+        #[command(flatten)]
+        connection: Connection,
+        /// First stop the replicas, by scaling this Deployment to zero
+        #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        deployment: Option<String>,
+    },
     /// Print the custom resource definitions.
     Crds,
 }
@@ -42,7 +48,15 @@ async fn main() -> ExitCode {
 async fn execute(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Run(settings) => holdfast_ctrl::run(settings).await?,
-        Command::Uninstall(connection) => holdfast_ctrl::uninstall(connection).await?,
+        Command::Uninstall {
+            connection,
+            deployment,
+        } => {
+            if let Some(deployment) = deployment {
+                holdfast_ctrl::stop(&connection, &deployment).await?;
+            }
+            holdfast_ctrl::uninstall(connection).await?;
+        }
         Command::Crds => write!(std::io::stdout(), "{}", holdfast_ctrl::definitions()?)?,
     }
     Ok(())

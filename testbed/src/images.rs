@@ -38,6 +38,21 @@ pub(crate) fn build(programs: &[(&str, PathBuf)]) -> Result<Vec<u8>> {
     Ok(archive.into_inner()?)
 }
 
+/// Returns an archive of an image that holds one program, its libraries and nothing else.
+pub(crate) fn build_bare(name: &str, program: &Path, tag: &str) -> Result<Vec<u8>> {
+    let mut archive = Builder::new(Vec::new());
+    let mut layer = Builder::new(Vec::new());
+    add_program(&mut layer, name, program)?;
+    let layer = add_layer(&mut archive, &layer.into_inner()?)?;
+    let manifests = [add_image(&mut archive, tag, &[&layer])?];
+    add_file(
+        &mut archive,
+        "manifest.json",
+        &serde_json::to_vec(&manifests)?,
+    )?;
+    Ok(archive.into_inner()?)
+}
+
 fn busybox_layer() -> Result<Vec<u8>> {
     let busybox = tools::system("busybox", "busybox-static")?;
     let mut layer = Builder::new(Vec::new());

@@ -1,6 +1,7 @@
 //! The handle on a running testbed.
 
 mod access;
+mod chart;
 mod control_plane;
 mod faults;
 mod manifests;
@@ -21,6 +22,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 pub(crate) use access::host_environment;
+pub use chart::helm;
 pub use nodes::{Kubelet, NodeSpec, SITE_LABEL};
 pub use options::{Options, Timings};
 pub(crate) use real_nodes::check_machine;

@@ -207,7 +207,7 @@ fn containerd(disk: &Path, spec: &NodeSpec, host: &HostStatus) -> Result<Service
 }
 
 /// Overlays do not stack on an overlay, which is what a container's root is.
-fn snapshotter(disk: &Path) -> Result<&'static str> {
+pub(super) fn snapshotter(disk: &Path) -> Result<&'static str> {
     Ok(
         if statfs(disk)?.filesystem_type() == OVERLAYFS_SUPER_MAGIC {
             "native"

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{COREDNS_VERSION, KUBERNETES_VERSION, Package, step};
+use super::{COREDNS_VERSION, HELM_VERSION, KUBERNETES_VERSION, Package, step};
 
 pub(super) fn install(package: Package, into: &Path) -> Result<()> {
     let (name, manager) = ["micromamba", "mamba", "conda"]
@@ -18,6 +18,7 @@ pub(super) fn install(package: Package, into: &Path) -> Result<()> {
             .to_vec(),
         Package::Etcd => vec!["etcd=3.4.16".to_owned()],
         Package::CoreDns => vec![format!("coredns={COREDNS_VERSION}")],
+        Package::Helm => vec![format!("kubernetes-helm={HELM_VERSION}")],
     };
     step(
         &format!("Installing {} with {name}", pins.join(", ")),

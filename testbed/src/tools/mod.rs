@@ -17,6 +17,7 @@ const KUBERNETES_VERSION: &str = "1.34.3";
 /// The first of the 3.5 line in Debian. With 3.4 the API server cannot serve streaming lists.
 const ETCD_VERSION: &str = "3.5.16";
 const COREDNS_VERSION: &str = "1.8.4";
+const HELM_VERSION: &str = "4.2.0";
 
 /// What a control plane needs.
 pub(crate) const CONTROL_PLANE: [&str; 5] = [
@@ -33,6 +34,7 @@ enum Package {
     Kubernetes,
     Etcd,
     CoreDns,
+    Helm,
 }
 
 /// Puts a package's programs into `bin` under the folder that it is given.
@@ -43,6 +45,7 @@ impl Package {
         match program {
             "etcd" => Self::Etcd,
             "coredns" => Self::CoreDns,
+            "helm" => Self::Helm,
             _ => Self::Kubernetes,
         }
     }
@@ -52,6 +55,7 @@ impl Package {
             Self::Kubernetes => format!("kubernetes-{KUBERNETES_VERSION}"),
             Self::Etcd => "etcd".to_owned(),
             Self::CoreDns => format!("coredns-{COREDNS_VERSION}"),
+            Self::Helm => format!("helm-{HELM_VERSION}"),
         }
     }
 
@@ -67,6 +71,7 @@ impl Package {
             ],
             Self::Etcd => &["etcd"],
             Self::CoreDns => &["coredns"],
+            Self::Helm => &["helm"],
         }
     }
 
@@ -74,7 +79,7 @@ impl Package {
         match self {
             // conda-forge comes last, since its etcd is 3.4.
             Self::Etcd => &[debian::install, release::install, conda::install],
-            Self::Kubernetes | Self::CoreDns => &[conda::install, release::install],
+            Self::Kubernetes | Self::CoreDns | Self::Helm => &[conda::install, release::install],
         }
     }
 }

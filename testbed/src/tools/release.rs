@@ -9,7 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::read::GzDecoder;
 use ring::digest::{SHA256, digest};
 
-use super::{COREDNS_VERSION, ETCD_VERSION, KUBERNETES_VERSION, Package, output_of, step};
+use super::{
+    COREDNS_VERSION, ETCD_VERSION, HELM_VERSION, KUBERNETES_VERSION, Package, output_of, step,
+};
 
 /// Replaces `https://` in every address, for a machine behind a mirror.
 const MIRROR: &str = "HOLDFAST_TESTBED_MIRROR";
@@ -47,6 +49,11 @@ fn source(package: Package, program: &str, architecture: &str) -> (String, Strin
             format!("etcd-v{ETCD_VERSION}-linux-{architecture}.tar.gz"),
             "SHA256SUMS".to_owned(),
         ),
+        Package::Helm => {
+            let file = format!("helm-v{HELM_VERSION}-linux-{architecture}.tar.gz");
+            let checksums = format!("{file}.sha256sum");
+            ("get.helm.sh".to_owned(), file, checksums)
+        }
         Package::CoreDns => {
             let file = format!("coredns_{COREDNS_VERSION}_linux_{architecture}.tgz");
             let checksums = format!("{file}.sha256");
