@@ -114,27 +114,20 @@ async fn a_broken_expectation_or_a_fault_with_no_effect_fails_and_keeps_the_evid
 #[tokio::test]
 async fn ctrl_c_ends_the_cluster() {
     let folder = tempfile::tempdir().unwrap();
-    let note = folder.path().join("kubeconfig-path");
-    let steps = format!(
-        "run on cloud printenv KUBECONFIG > {}, wait 10m",
-        note.display()
-    );
-    let drill = stock_drill(folder.path(), "long.yaml", &steps);
+    let steps = "report on cloud printenv KUBECONFIG, wait 10m";
+    let drill = stock_drill(folder.path(), "long.yaml", steps);
     let mut child = testbed(&["drill", &drill])
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-    while !lines
-        .next_line()
-        .await
-        .unwrap()
-        .unwrap()
-        .contains("wait 10m")
-    {}
-
-    let kubeconfig = std::fs::read_to_string(note).unwrap();
-    let dir = Path::new(kubeconfig.trim()).ancestors().nth(2).unwrap();
+    let kubeconfig = loop {
+        let line = lines.next_line().await.unwrap().unwrap();
+        if let Some((_, report)) = line.split_once(" TIME ") {
+            break report.to_owned();
+        }
+    };
+    let dir = Path::new(&kubeconfig).ancestors().nth(2).unwrap();
     let cluster = Cluster::attach(dir).unwrap();
     let api_server = || cluster.process(CLOUD, Process::ApiServer);
     assert!(api_server().await.unwrap().running);

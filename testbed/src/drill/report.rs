@@ -48,7 +48,7 @@ pub(super) struct Verdict {
 pub(super) enum Outcome {
     Passed,
     Failed,
-    /// A target, at timings that it is not set for.
+    /// What a command reported, or a target at timings that it is not set for.
     Measured,
 }
 

@@ -82,22 +82,26 @@ impl Run<'_> {
             if !matches!(step.meaning, Step::Pick { .. } | Step::Check(_)) {
                 self.recorder.say(Tone::Step, &step.text);
             }
-            let outcome = stage.perform(&step.meaning).await;
-            if outcome.is_err()
-                || matches!(
-                    step.meaning,
-                    Step::Await(_) | Step::Check(_) | Step::Run { .. }
-                )
-            {
-                let claim = step
-                    .text
-                    .strip_prefix("await ")
-                    .filter(|_| matches!(step.meaning, Step::Await(_)));
-                self.conclude(
-                    Some(step.number),
-                    claim.unwrap_or(&step.text),
-                    finding(outcome),
-                );
+            let line = Some(step.number);
+            let claim = match step.meaning {
+                Step::Await(_) | Step::Check(_) => {
+                    step.text.split_once(' ').map(|(_, claim)| claim)
+                }
+                Step::Run { .. } => Some(&*step.text),
+                _ => None,
+            };
+            match (stage.perform(&step.meaning).await, claim) {
+                (Ok(reports), Some(claim)) if reports.is_empty() => {
+                    self.conclude(line, claim, Finding::default())
+                }
+                (Ok(reports), _) => {
+                    for report in reports {
+                        self.record(line, &report, Outcome::Measured, Finding::default());
+                    }
+                }
+                (Err(error), _) => {
+                    self.conclude(line, claim.unwrap_or(&step.text), finding(Err(error)))
+                }
             }
             if !self.passed() {
                 break;

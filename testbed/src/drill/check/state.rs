@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use holdfast_proto::names::{CLOUD_DELEGATE, REASON_HEARTBEAT_DELEGATED, REASON_NODE_AUTONOMY, REASON_POOL_DISCONNECTED};
+use holdfast_proto::names::{
+    CLOUD_DELEGATE, REASON_HEARTBEAT_DELEGATED, REASON_NODE_AUTONOMY, REASON_POOL_DISCONNECTED,
+};
 
 use crate::drill::cast::Cast;
 use crate::drill::file::{Agent, Standing, State};
@@ -99,8 +101,15 @@ pub(in crate::drill) fn stands(
         }
         Standing::Held => {
             require!(by == CLOUD_DELEGATE, "{by} renewed {node}'s lease last");
-            let pooled = world.hosts.get(node).is_some_and(|host| host.pool.is_some());
-            not_ready_for(if pooled { REASON_POOL_DISCONNECTED } else { REASON_NODE_AUTONOMY })?;
+            let pooled = world
+                .hosts
+                .get(node)
+                .is_some_and(|host| host.pool.is_some());
+            not_ready_for(if pooled {
+                REASON_POOL_DISCONNECTED
+            } else {
+                REASON_NODE_AUTONOMY
+            })?;
         }
         Standing::Clean => {
             stands(node, Standing::Ready, world)?;

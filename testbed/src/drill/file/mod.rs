@@ -18,7 +18,7 @@ use scope::Scope;
 pub(super) use scope::{ALL, Nodes, OTHERS};
 pub(super) use sentence::suggest;
 pub(super) use span::{Pace, Span, fixed as parse_duration};
-pub(super) use step::{Action, Agent, Component, Role, Step, Verb};
+pub(super) use step::{Action, Agent, Component, Role, RunMode, Step, Verb};
 pub(super) use yaml::Workload;
 
 /// The site of a drill's nodes, and their pool unless the topology says otherwise.

@@ -33,12 +33,21 @@ pub(in crate::drill) enum Step {
     Run {
         nodes: Option<Nodes>,
         command: String,
-        retry: bool,
+        mode: RunMode,
     },
     Wait(Span),
     AwaitHeartbeat(Nodes),
     Await(State),
     Check(Expectation),
+}
+
+/// How a command is run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::drill) enum RunMode {
+    Once,
+    UntilItSucceeds,
+    /// Once, and the first line of its output is a measurement.
+    Reported,
 }
 
 /// A node's part in its pool.
@@ -149,7 +158,7 @@ const FORMS: &[Form<Step>] = &[
     Form { pattern: "pick a follower|learner as NAME", meaning: |w, scope| pick("1", w[0], w[1], scope) },
     Form { pattern: "pick COUNT followers|learners as NAME", meaning: |w, scope| pick(w[0], w[1], w[2], scope) },
     Form { pattern: "rebalance the workload", meaning: |_, _| Ok(Step::Rebalance) },
-    Form { pattern: "run|await on HOSTS COMMAND", meaning: run },
+    Form { pattern: "run|await|report on HOSTS COMMAND", meaning: run },
     Form { pattern: "wait DURATION", meaning: |w, _| Span::parse(w[0]).map(Step::Wait) },
     Form { pattern: "await a heartbeat from NODES", meaning: |w, scope| scope.nodes(w[0]).map(Step::AwaitHeartbeat) },
 ];
@@ -320,6 +329,10 @@ fn run(words: &[&str], scope: &mut Scope) -> Result<Step, String> {
     Ok(Step::Run {
         nodes,
         command: words[2].to_owned(),
-        retry: words[0] == "await",
+        mode: match words[0] {
+            "await" => RunMode::UntilItSucceeds,
+            "report" => RunMode::Reported,
+            _ => RunMode::Once,
+        },
     })
 }

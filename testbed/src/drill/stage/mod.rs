@@ -1,5 +1,6 @@
 //! A drill's own part of a cluster: its site, its namespace, and the steps performed there.
 
+mod commands;
 mod faults;
 mod objects;
 mod processes;
@@ -8,9 +9,9 @@ mod workload;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use futures::future::try_join_all;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::sleep;
 
 use super::cast::Cast;
 use super::check::{self, Finding, state};
@@ -19,11 +20,10 @@ use super::history::Event;
 use super::names::Names;
 use super::observer::{Observer, Recorder};
 use super::timeline::Tone;
-use crate::{CLOUD, Cluster, Kubelet, NodeSpec, Timings};
+use crate::{Cluster, Kubelet, NodeSpec, Timings};
 
 /// How long a cluster on a busy machine may take over what should be quick.
 const PATIENCE: Duration = Duration::from_secs(120);
-const COMMAND_RETRY: Duration = Duration::from_secs(1);
 
 pub(super) fn pace(timings: Timings) -> Pace {
     let grace = timings.node_grace();
@@ -123,7 +123,8 @@ impl<'a> Stage<'a> {
         self.delete_objects().await
     }
 
-    pub async fn perform(&mut self, step: &Step) -> Result<()> {
+    /// Returns what the step measured.
+    pub async fn perform(&mut self, step: &Step) -> Result<Vec<String>> {
         let patience = PATIENCE + 2 * self.pace.eviction;
         match step {
             Step::Pick { role, count, name } => {
@@ -150,18 +151,8 @@ impl<'a> Stage<'a> {
             Step::Run {
                 nodes,
                 command,
-                retry,
-            } => {
-                let nodes = nodes
-                    .as_ref()
-                    .map(|nodes| self.resolve(nodes))
-                    .transpose()?;
-                let hosts = nodes.map_or(vec![CLOUD.to_owned()], |nodes| self.hosts(&nodes));
-                let deadline = Instant::now() + patience;
-                for host in hosts {
-                    self.run_command(&host, command, *retry, deadline).await?;
-                }
-            }
+                mode,
+            } => return self.run(nodes.as_ref(), command, *mode, patience).await,
             Step::Wait(span) => sleep(span.at(self.pace)).await,
             Step::AwaitHeartbeat(nodes) => {
                 for node in self.resolve(nodes)? {
@@ -187,7 +178,7 @@ impl<'a> Stage<'a> {
                 }
             }
         }
-        Ok(())
+        Ok(Vec::new())
     }
 
     pub async fn catch_up(&self) -> Result<()> {
@@ -220,33 +211,6 @@ impl<'a> Stage<'a> {
             self.recorder.record(Event::Done(action, nodes.to_vec()));
         }
         Ok(())
-    }
-
-    async fn run_command(
-        &self,
-        host: &str,
-        script: &str,
-        retry: bool,
-        deadline: Instant,
-    ) -> Result<()> {
-        loop {
-            let mut command = self.cluster.command(host, "sh");
-            command
-                .args(["-ec", script])
-                .env("NAMESPACE", self.names.namespace())
-                .env("NODE", host);
-            let output = timeout_at(deadline, command.kill_on_drop(true).output()).await;
-            let output = output.with_context(|| format!("the command did not end on {host}"))??;
-            if output.status.success() {
-                return Ok(());
-            }
-            let said = [output.stdout, output.stderr].concat();
-            let said =
-                String::from_utf8_lossy(&said[said.len().saturating_sub(500)..]).into_owned();
-            let again = retry && Instant::now() + 10 * COMMAND_RETRY < deadline;
-            ensure!(again, "on {host}, {}: {}", output.status, said.trim());
-            sleep(COMMAND_RETRY).await;
-        }
     }
 
     fn resolve(&self, nodes: &Nodes) -> Result<Vec<String>> {
