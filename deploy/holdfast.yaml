@@ -63,6 +63,14 @@ spec:
     - jsonPath: .status.leader
       name: Leader
       type: string
+    - jsonPath: .status.ipam.used
+      name: Used IPs
+      priority: 1
+      type: integer
+    - jsonPath: .status.ipam.warm
+      name: Warm IPs
+      priority: 1
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -81,6 +89,98 @@ spec:
                   is silent. True by default.
                 nullable: true
                 type: boolean
+              ipam:
+                description: The addresses of the members' pods. Without it, Holdfast
+                  leaves addresses alone.
+                nullable: true
+                properties:
+                  coolDown:
+                    description: How long a freed address rests before another pod
+                      gets it. 30s by default.
+                    maxLength: 21
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in hours, minutes and seconds, such
+                        as 30s or 1m30s
+                      rule: self != '' && self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
+                  exclude:
+                    description: 'What pods must not get: addresses, CIDR ranges,
+                      or spans written FIRST-LAST.'
+                    items:
+                      maxLength: 93
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an address, a CIDR range, or FIRST-LAST such
+                          as 192.168.8.1-192.168.8.99
+                        rule: isCIDR(self) || isIP(self) || self.contains('-') &&
+                          isIP(self.substring(0, self.indexOf('-')).trim()) && isIP(self.substring(self.indexOf('-')
+                          + 1).trim()) && self.contains('.') != self.contains(':')
+                    maxItems: 256
+                    type: array
+                  gateway:
+                    description: |-
+                      The router's address, or two for two ranges with a comma between them. By default, each
+                      range's first address.
+                    maxLength: 93
+                    nullable: true
+                    type: string
+                  maxPerNode:
+                    description: How many addresses of each family a node holds at
+                      most. 110 by default.
+                    format: int32
+                    maximum: 1024
+                    minimum: 1
+                    nullable: true
+                    type: integer
+                  minimumIPTarget:
+                    description: How many addresses each node holds at least, used
+                      or not. 3 by default.
+                    format: int32
+                    maximum: 1024
+                    minimum: 0
+                    nullable: true
+                    type: integer
+                  ranges:
+                    description: 'The subnets that pods get addresses in: IPv4, IPv6
+                      or both.'
+                    items:
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a CIDR range of at least four addresses,
+                          such as 192.168.8.0/24
+                        rule: 'isCIDR(self) && cidr(self).prefixLength() <= (self.contains('':'')
+                          ? 126 : 30)'
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                  warmIPTarget:
+                    description: How many unused addresses each node keeps ready.
+                      3 by default; 0 acts as 1.
+                    format: int32
+                    maximum: 1024
+                    minimum: 0
+                    nullable: true
+                    type: integer
+                required:
+                - ranges
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .gateway
+                  message: must be an address inside one of the ranges, or two with
+                    a comma between them
+                  rule: '!has(self.gateway) || self.ranges.exists(r, !isCIDR(r)) ||
+                    (!self.gateway.contains('','') || isIP(self.gateway.substring(0,
+                    self.gateway.indexOf('','')).trim()) && self.ranges.exists(r,
+                    cidr(r).containsIP(self.gateway.substring(0, self.gateway.indexOf('','')).trim())))
+                    && isIP(self.gateway.substring(self.gateway.indexOf('','') + 1).trim())
+                    && self.ranges.exists(r, cidr(r).containsIP(self.gateway.substring(self.gateway.indexOf('','')
+                    + 1).trim()))'
+                - fieldPath: .ranges
+                  message: must not overlap
+                  rule: self.ranges.all(r, !isCIDR(r) || self.ranges.exists_one(s,
+                    isCIDR(s) && cidr(s).containsCIDR(r)))
               maxHold:
                 description: The longest that the pool holds a member, such as `72h`
                   or `1h30m`. No limit by default.
@@ -166,6 +266,39 @@ spec:
                 description: Grows whenever a member, an address or a voter changes.
                 format: int64
                 type: integer
+              ipam:
+                description: The members' pod addresses, as they last reported them.
+                nullable: true
+                properties:
+                  cooling:
+                    default: 0
+                    description: Freed too recently for another pod to get them.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                  requested:
+                    default: 0
+                    description: Asked for and not granted yet.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                  used:
+                    default: 0
+                    description: Assigned to pods.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                  warm:
+                    default: 0
+                    description: Ready for new pods.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                type: object
               leader:
                 description: The hub that last reported that it leads the pool.
                 nullable: true
@@ -217,6 +350,324 @@ spec:
         x-kubernetes-validations:
         - message: 'the name must fit in a label: at most 63 characters'
           rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: nodeaddresses.holdfast.dev
+spec:
+  group: holdfast.dev
+  names:
+    kind: NodeAddresses
+    plural: nodeaddresses
+    singular: nodeaddresses
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .status.total.used
+      name: Used
+      type: integer
+    - jsonPath: .status.total.warm
+      name: Warm
+      type: integer
+    - jsonPath: .status.total.cooling
+      name: Cooling
+      type: integer
+    - jsonPath: .status.total.requested
+      name: Requested
+      type: integer
+    - jsonPath: .status.waiting
+      name: Waiting
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The pod addresses of the node of the same name. Only Holdfast
+          writes it.
+        properties:
+          spec:
+            description: What holdfast-ctrl grants the node of the same name.
+            properties:
+              granted:
+                description: The node's addresses.
+                items:
+                  type: string
+                type: array
+              ipam:
+                description: A copy of that pool's settings.
+                nullable: true
+                properties:
+                  coolDown:
+                    description: How long a freed address rests before another pod
+                      gets it. 30s by default.
+                    maxLength: 21
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in hours, minutes and seconds, such
+                        as 30s or 1m30s
+                      rule: self != '' && self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
+                  exclude:
+                    description: 'What pods must not get: addresses, CIDR ranges,
+                      or spans written FIRST-LAST.'
+                    items:
+                      maxLength: 93
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an address, a CIDR range, or FIRST-LAST such
+                          as 192.168.8.1-192.168.8.99
+                        rule: isCIDR(self) || isIP(self) || self.contains('-') &&
+                          isIP(self.substring(0, self.indexOf('-')).trim()) && isIP(self.substring(self.indexOf('-')
+                          + 1).trim()) && self.contains('.') != self.contains(':')
+                    maxItems: 256
+                    type: array
+                  gateway:
+                    description: |-
+                      The router's address, or two for two ranges with a comma between them. By default, each
+                      range's first address.
+                    maxLength: 93
+                    nullable: true
+                    type: string
+                  maxPerNode:
+                    description: How many addresses of each family a node holds at
+                      most. 110 by default.
+                    format: int32
+                    maximum: 1024
+                    minimum: 1
+                    nullable: true
+                    type: integer
+                  minimumIPTarget:
+                    description: How many addresses each node holds at least, used
+                      or not. 3 by default.
+                    format: int32
+                    maximum: 1024
+                    minimum: 0
+                    nullable: true
+                    type: integer
+                  ranges:
+                    description: 'The subnets that pods get addresses in: IPv4, IPv6
+                      or both.'
+                    items:
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a CIDR range of at least four addresses,
+                          such as 192.168.8.0/24
+                        rule: 'isCIDR(self) && cidr(self).prefixLength() <= (self.contains('':'')
+                          ? 126 : 30)'
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                  warmIPTarget:
+                    description: How many unused addresses each node keeps ready.
+                      3 by default; 0 acts as 1.
+                    format: int32
+                    maximum: 1024
+                    minimum: 0
+                    nullable: true
+                    type: integer
+                required:
+                - ranges
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .gateway
+                  message: must be an address inside one of the ranges, or two with
+                    a comma between them
+                  rule: '!has(self.gateway) || self.ranges.exists(r, !isCIDR(r)) ||
+                    (!self.gateway.contains('','') || isIP(self.gateway.substring(0,
+                    self.gateway.indexOf('','')).trim()) && self.ranges.exists(r,
+                    cidr(r).containsIP(self.gateway.substring(0, self.gateway.indexOf('','')).trim())))
+                    && isIP(self.gateway.substring(self.gateway.indexOf('','') + 1).trim())
+                    && self.ranges.exists(r, cidr(r).containsIP(self.gateway.substring(self.gateway.indexOf('','')
+                    + 1).trim()))'
+                - fieldPath: .ranges
+                  message: must not overlap
+                  rule: self.ranges.all(r, !isCIDR(r) || self.ranges.exists_one(s,
+                    isCIDR(s) && cidr(s).containsCIDR(r)))
+              offered:
+                description: Set aside for the node, and granted once no other node
+                  is seen to have them.
+                items:
+                  type: string
+                type: array
+              pool:
+                description: The pool whose settings apply.
+                nullable: true
+                type: string
+              warmIPv4Limit:
+                description: The most warm IPv4 addresses that the node may keep while
+                  the range is short.
+                format: int32
+                nullable: true
+                type: integer
+              warmIPv6Limit:
+                description: The same for IPv6.
+                format: int32
+                nullable: true
+                type: integer
+            type: object
+          status:
+            description: What the node's hub reports.
+            nullable: true
+            properties:
+              ipv4:
+                default:
+                  cooling: 0
+                  requested: 0
+                  used: 0
+                  warm: 0
+                description: The granted IPv4 addresses.
+                properties:
+                  cooling:
+                    default: 0
+                    description: Freed too recently for another pod to get them.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                  requested:
+                    default: 0
+                    description: Asked for and not granted yet.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                  used:
+                    default: 0
+                    description: Assigned to pods.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                  warm:
+                    default: 0
+                    description: Ready for new pods.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                type: object
+              ipv6:
+                default:
+                  cooling: 0
+                  requested: 0
+                  used: 0
+                  warm: 0
+                description: The granted IPv6 addresses.
+                properties:
+                  cooling:
+                    default: 0
+                    description: Freed too recently for another pod to get them.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                  requested:
+                    default: 0
+                    description: Asked for and not granted yet.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                  used:
+                    default: 0
+                    description: Assigned to pods.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                  warm:
+                    default: 0
+                    description: Ready for new pods.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                type: object
+              released:
+                default: []
+                description: Granted addresses that the hub has given up for good.
+                items:
+                  maxLength: 45
+                  type: string
+                maxItems: 8192
+                type: array
+              session:
+                default: ""
+                description: Changes when the hub starts, and tells it that a copy
+                  of this object is not stale.
+                maxLength: 64
+                type: string
+              total:
+                default:
+                  cooling: 0
+                  requested: 0
+                  used: 0
+                  warm: 0
+                description: The granted addresses of both families.
+                properties:
+                  cooling:
+                    default: 0
+                    description: Freed too recently for another pod to get them.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                  requested:
+                    default: 0
+                    description: Asked for and not granted yet.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                  used:
+                    default: 0
+                    description: Assigned to pods.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                  warm:
+                    default: 0
+                    description: Ready for new pods.
+                    format: int32
+                    maximum: 2000000000
+                    minimum: 0
+                    type: integer
+                type: object
+              ungranted:
+                default: []
+                description: Addresses that pods have although they are not granted,
+                  as after the Node's deletion.
+                items:
+                  maxLength: 45
+                  type: string
+                maxItems: 8192
+                type: array
+              waiting:
+                default: 0
+                description: How many pods were refused an address and will ask again.
+                format: int32
+                maximum: 1024
+                minimum: 0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: NodeAddresses
+        type: object
     served: true
     storage: true
     subresources:
@@ -298,6 +749,59 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: holdfast
+  name: holdfast-hub-startup-gates
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - patch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - csinodes
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - holdfast.dev
+  resources:
+  - nodeaddresses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - holdfast.dev
+  resources:
+  - nodeaddresses/status
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-ctrl-addresses
+rules:
+- apiGroups:
+  - holdfast.dev
+  resources:
+  - nodeaddresses
+  verbs:
+  - list
+  - watch
+  - create
+  - update
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
   name: holdfast-hub
 rules:
 - apiGroups:
@@ -325,6 +829,36 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: holdfast-ctrl
+subjects:
+- kind: ServiceAccount
+  name: holdfast-ctrl
+  namespace: holdfast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-hub-startup-gates
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: holdfast-hub-startup-gates
+subjects:
+- apiGroup: rbac.authorization.k8s.io
+  kind: Group
+  name: holdfast:hubs
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-ctrl-addresses
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: holdfast-ctrl-addresses
 subjects:
 - kind: ServiceAccount
   name: holdfast-ctrl
@@ -759,6 +1293,82 @@ spec:
     name: selected
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-hub-taints
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username.startsWith('holdfast:hub:')
+    name: by-a-hub
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - nodes
+  validations:
+  - expression: '''holdfast:hub:'' + object.metadata.name == request.userInfo.username'
+    message: a hub may change only its own node
+    reason: Forbidden
+  - expression: size(variables.taints) <= size(variables.oldTaints) && variables.taints.all(taint,
+      taint in variables.oldTaints)
+    message: a hub may not add or alter a taint
+    reason: Forbidden
+  - expression: variables.oldTaints.all(taint, taint in variables.taints || taint.key
+      == 'holdfast.dev/ip-not-ready' || taint.key.endsWith('/agent-not-ready') ||
+      authorizer.group('holdfast.dev').resource('startuptaints').name(taint.key).check('remove').allowed())
+    message: a hub may remove only startup taints
+    reason: Forbidden
+  - expression: '[dyn(object.spec), dyn(oldObject.spec)].all(spec, spec.all(field,
+      field == ''taints'' || dyn(object.spec)[?field] == dyn(oldObject.spec)[?field]))
+      && [''labels'', ''annotations'', ''ownerReferences'', ''finalizers'', ''generateName''].all(field,
+      dyn(object.metadata)[?field] == dyn(oldObject.metadata)[?field])'
+    message: a hub may change nothing of its node but its taints
+    reason: Forbidden
+  variables:
+  - expression: dyn(object.spec).?taints.orValue([])
+    name: taints
+  - expression: dyn(oldObject.spec).?taints.orValue([])
+    name: oldTaints
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-node-addresses
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - holdfast.dev
+      apiVersions:
+      - '*'
+      operations:
+      - UPDATE
+      - DELETE
+      resources:
+      - nodeaddresses
+      - nodeaddresses/status
+  validations:
+  - expression: '!request.userInfo.username.startsWith(''holdfast:hub:'') || ''holdfast:hub:''
+      + oldObject.metadata.name == request.userInfo.username'
+    message: a hub may report only for its own node
+    reason: Forbidden
+  - expression: request.operation != 'DELETE' || size(dyn(oldObject.spec).?granted.orValue([]))
+      == 0 || request.userInfo.username.matches('^system:serviceaccount:[^:]+:holdfast-ctrl$')
+    message: the node may still use these addresses; delete the Node to free them
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   labels:
@@ -802,5 +1412,27 @@ spec:
     parameterNotFoundAction: Allow
     selector: {}
   policyName: holdfast-node-membership
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-hub-taints
+spec:
+  policyName: holdfast-hub-taints
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-node-addresses
+spec:
+  policyName: holdfast-node-addresses
   validationActions:
   - Deny

@@ -2,7 +2,8 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=schema");
-    let descriptors = protox::compile(["peer.proto"], ["schema"])?;
+    let files = ["peer.proto", "csi.proto", "plugin_registration.proto"];
+    let descriptors = protox::compile(files, ["schema"])?;
     tonic_prost_build::configure().compile_fds(descriptors)?;
     Ok(())
 }

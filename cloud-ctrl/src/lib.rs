@@ -14,6 +14,7 @@ mod engine;
 mod error;
 mod events;
 mod guard;
+mod ipam;
 mod listener;
 mod model;
 mod reconcile;

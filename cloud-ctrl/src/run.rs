@@ -10,6 +10,7 @@ use crate::admin::Admin;
 use crate::election::Election;
 use crate::engine::Engine;
 use crate::guard::{Guard, Keeper, WebhookUrl};
+use crate::ipam::Grantor;
 use crate::model::Purpose;
 use crate::{Connection, Error, listener};
 
@@ -50,6 +51,7 @@ pub async fn run(settings: Settings) -> Result<(), Error> {
     });
     let mut election = Election::new(client.clone(), &namespace, identity);
     let mut engine = Engine::start(&client, Purpose::Run, election.leadership());
+    let mut grantor = Grantor::start(&client, election.leadership());
     let guard = Arc::new(Guard::new(client.clone()));
     let keeper = Keeper::new(
         client,
@@ -63,6 +65,7 @@ pub async fn run(settings: Settings) -> Result<(), Error> {
     let control = async {
         loop {
             let outstanding = engine.pass().await;
+            grantor.pass(&engine.model);
             admin.handle_pass(&engine, outstanding.map(|objects| objects.len()));
             if engine.model.is_complete() {
                 listed.notify_one();

@@ -139,7 +139,7 @@ fn spawn<K, V>(
     });
 }
 
-fn report(resource: &str, error: &watcher::Error) {
+pub fn report(resource: &str, error: &watcher::Error) {
     let remedy = match error {
         watcher::Error::WatchError(status) if status.code == 410 => return,
         watcher::Error::InitialListFailed(kube::Error::Api(status))

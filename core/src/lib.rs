@@ -1,7 +1,9 @@
 //! Holdfast's decisions as state machines, with no sockets, disks or clocks.
 
+pub mod ipam;
 pub mod policy;
 pub mod pool;
+pub mod readiness;
 mod time;
 
 pub use time::Moment;

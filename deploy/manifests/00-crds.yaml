@@ -30,6 +30,14 @@ spec:
     - jsonPath: .status.leader
       name: Leader
       type: string
+    - jsonPath: .status.ipam.used
+      name: Used IPs
+      priority: 1
+      type: integer
+    - jsonPath: .status.ipam.warm
+      name: Warm IPs
+      priority: 1
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -46,6 +54,82 @@ spec:
                 description: Whether members keep their pods while the whole pool is silent. True by default.
                 nullable: true
                 type: boolean
+              ipam:
+                description: The addresses of the members' pods. Without it, Holdfast leaves addresses alone.
+                nullable: true
+                properties:
+                  coolDown:
+                    description: How long a freed address rests before another pod gets it. 30s by default.
+                    maxLength: 21
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in hours, minutes and seconds, such as 30s or 1m30s
+                      rule: self != '' && self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
+                  exclude:
+                    description: "What pods must not get: addresses, CIDR ranges, or spans written FIRST-LAST."
+                    items:
+                      maxLength: 93
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an address, a CIDR range, or FIRST-LAST such as 192.168.8.1-192.168.8.99
+                        rule: >-
+                          isCIDR(self) || isIP(self) || self.contains('-') && isIP(self.substring(0,
+                          self.indexOf('-')).trim()) && isIP(self.substring(self.indexOf('-') + 1).trim()) &&
+                          self.contains('.') != self.contains(':')
+                    maxItems: 256
+                    type: array
+                  gateway:
+                    description: |-
+                      The router's address, or two for two ranges with a comma between them. By default, each
+                      range's first address.
+                    maxLength: 93
+                    nullable: true
+                    type: string
+                  maxPerNode:
+                    description: How many addresses of each family a node holds at most. 110 by default.
+                    format: int32
+                    maximum: 1024.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  minimumIPTarget:
+                    description: How many addresses each node holds at least, used or not. 3 by default.
+                    format: int32
+                    maximum: 1024.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  ranges:
+                    description: "The subnets that pods get addresses in: IPv4, IPv6 or both."
+                    items:
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a CIDR range of at least four addresses, such as 192.168.8.0/24
+                        rule: "isCIDR(self) && cidr(self).prefixLength() <= (self.contains(':') ? 126 : 30)"
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                  warmIPTarget:
+                    description: How many unused addresses each node keeps ready. 3 by default; 0 acts as 1.
+                    format: int32
+                    maximum: 1024.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                required:
+                - ranges
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .gateway
+                  message: must be an address inside one of the ranges, or two with a comma between them
+                  rule: "!has(self.gateway) || self.ranges.exists(r, !isCIDR(r)) || (!self.gateway.contains(',') || isIP(self.gateway.substring(0, self.gateway.indexOf(',')).trim()) && self.ranges.exists(r, cidr(r).containsIP(self.gateway.substring(0, self.gateway.indexOf(',')).trim()))) && isIP(self.gateway.substring(self.gateway.indexOf(',') + 1).trim()) && self.ranges.exists(r, cidr(r).containsIP(self.gateway.substring(self.gateway.indexOf(',') + 1).trim()))"
+                - fieldPath: .ranges
+                  message: must not overlap
+                  rule: >-
+                    self.ranges.all(r, !isCIDR(r) || self.ranges.exists_one(s, isCIDR(s) &&
+                    cidr(s).containsCIDR(r)))
               maxHold:
                 description: >-
                   The longest that the pool holds a member, such as `72h` or `1h30m`. No limit by
@@ -132,6 +216,39 @@ spec:
                 description: Grows whenever a member, an address or a voter changes.
                 format: int64
                 type: integer
+              ipam:
+                description: The members' pod addresses, as they last reported them.
+                nullable: true
+                properties:
+                  cooling:
+                    default: 0
+                    description: Freed too recently for another pod to get them.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                  requested:
+                    default: 0
+                    description: Asked for and not granted yet.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                  used:
+                    default: 0
+                    description: Assigned to pods.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                  warm:
+                    default: 0
+                    description: Ready for new pods.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                type: object
               leader:
                 description: The hub that last reported that it leads the pool.
                 nullable: true
@@ -181,6 +298,306 @@ spec:
         x-kubernetes-validations:
         - message: "the name must fit in a label: at most 63 characters"
           rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodeaddresses.holdfast.dev
+spec:
+  group: holdfast.dev
+  names:
+    kind: NodeAddresses
+    plural: nodeaddresses
+    singular: nodeaddresses
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .status.total.used
+      name: Used
+      type: integer
+    - jsonPath: .status.total.warm
+      name: Warm
+      type: integer
+    - jsonPath: .status.total.cooling
+      name: Cooling
+      type: integer
+    - jsonPath: .status.total.requested
+      name: Requested
+      type: integer
+    - jsonPath: .status.waiting
+      name: Waiting
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The pod addresses of the node of the same name. Only Holdfast writes it.
+        properties:
+          spec:
+            description: What holdfast-ctrl grants the node of the same name.
+            properties:
+              granted:
+                description: The node's addresses.
+                items:
+                  type: string
+                type: array
+              ipam:
+                description: A copy of that pool's settings.
+                nullable: true
+                properties:
+                  coolDown:
+                    description: How long a freed address rests before another pod gets it. 30s by default.
+                    maxLength: 21
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in hours, minutes and seconds, such as 30s or 1m30s
+                      rule: self != '' && self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
+                  exclude:
+                    description: "What pods must not get: addresses, CIDR ranges, or spans written FIRST-LAST."
+                    items:
+                      maxLength: 93
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an address, a CIDR range, or FIRST-LAST such as 192.168.8.1-192.168.8.99
+                        rule: >-
+                          isCIDR(self) || isIP(self) || self.contains('-') && isIP(self.substring(0,
+                          self.indexOf('-')).trim()) && isIP(self.substring(self.indexOf('-') + 1).trim()) &&
+                          self.contains('.') != self.contains(':')
+                    maxItems: 256
+                    type: array
+                  gateway:
+                    description: |-
+                      The router's address, or two for two ranges with a comma between them. By default, each
+                      range's first address.
+                    maxLength: 93
+                    nullable: true
+                    type: string
+                  maxPerNode:
+                    description: How many addresses of each family a node holds at most. 110 by default.
+                    format: int32
+                    maximum: 1024.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  minimumIPTarget:
+                    description: How many addresses each node holds at least, used or not. 3 by default.
+                    format: int32
+                    maximum: 1024.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  ranges:
+                    description: "The subnets that pods get addresses in: IPv4, IPv6 or both."
+                    items:
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a CIDR range of at least four addresses, such as 192.168.8.0/24
+                        rule: "isCIDR(self) && cidr(self).prefixLength() <= (self.contains(':') ? 126 : 30)"
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                  warmIPTarget:
+                    description: How many unused addresses each node keeps ready. 3 by default; 0 acts as 1.
+                    format: int32
+                    maximum: 1024.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                required:
+                - ranges
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .gateway
+                  message: must be an address inside one of the ranges, or two with a comma between them
+                  rule: "!has(self.gateway) || self.ranges.exists(r, !isCIDR(r)) || (!self.gateway.contains(',') || isIP(self.gateway.substring(0, self.gateway.indexOf(',')).trim()) && self.ranges.exists(r, cidr(r).containsIP(self.gateway.substring(0, self.gateway.indexOf(',')).trim()))) && isIP(self.gateway.substring(self.gateway.indexOf(',') + 1).trim()) && self.ranges.exists(r, cidr(r).containsIP(self.gateway.substring(self.gateway.indexOf(',') + 1).trim()))"
+                - fieldPath: .ranges
+                  message: must not overlap
+                  rule: >-
+                    self.ranges.all(r, !isCIDR(r) || self.ranges.exists_one(s, isCIDR(s) &&
+                    cidr(s).containsCIDR(r)))
+              offered:
+                description: Set aside for the node, and granted once no other node is seen to have them.
+                items:
+                  type: string
+                type: array
+              pool:
+                description: The pool whose settings apply.
+                nullable: true
+                type: string
+              warmIPv4Limit:
+                description: The most warm IPv4 addresses that the node may keep while the range is short.
+                format: int32
+                nullable: true
+                type: integer
+              warmIPv6Limit:
+                description: The same for IPv6.
+                format: int32
+                nullable: true
+                type: integer
+            type: object
+          status:
+            description: What the node's hub reports.
+            nullable: true
+            properties:
+              ipv4:
+                default:
+                  cooling: 0
+                  requested: 0
+                  used: 0
+                  warm: 0
+                description: The granted IPv4 addresses.
+                properties:
+                  cooling:
+                    default: 0
+                    description: Freed too recently for another pod to get them.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                  requested:
+                    default: 0
+                    description: Asked for and not granted yet.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                  used:
+                    default: 0
+                    description: Assigned to pods.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                  warm:
+                    default: 0
+                    description: Ready for new pods.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                type: object
+              ipv6:
+                default:
+                  cooling: 0
+                  requested: 0
+                  used: 0
+                  warm: 0
+                description: The granted IPv6 addresses.
+                properties:
+                  cooling:
+                    default: 0
+                    description: Freed too recently for another pod to get them.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                  requested:
+                    default: 0
+                    description: Asked for and not granted yet.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                  used:
+                    default: 0
+                    description: Assigned to pods.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                  warm:
+                    default: 0
+                    description: Ready for new pods.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                type: object
+              released:
+                default: []
+                description: Granted addresses that the hub has given up for good.
+                items:
+                  maxLength: 45
+                  type: string
+                maxItems: 8192
+                type: array
+              session:
+                default: ""
+                description: >-
+                  Changes when the hub starts, and tells it that a copy of this object is not
+                  stale.
+                maxLength: 64
+                type: string
+              total:
+                default:
+                  cooling: 0
+                  requested: 0
+                  used: 0
+                  warm: 0
+                description: The granted addresses of both families.
+                properties:
+                  cooling:
+                    default: 0
+                    description: Freed too recently for another pod to get them.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                  requested:
+                    default: 0
+                    description: Asked for and not granted yet.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                  used:
+                    default: 0
+                    description: Assigned to pods.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                  warm:
+                    default: 0
+                    description: Ready for new pods.
+                    format: int32
+                    maximum: 2000000000.0
+                    minimum: 0.0
+                    type: integer
+                type: object
+              ungranted:
+                default: []
+                description: >-
+                  Addresses that pods have although they are not granted, as after the Node's
+                  deletion.
+                items:
+                  maxLength: 45
+                  type: string
+                maxItems: 8192
+                type: array
+              waiting:
+                default: 0
+                description: How many pods were refused an address and will ask again.
+                format: int32
+                maximum: 1024.0
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: NodeAddresses
+        type: object
     served: true
     storage: true
     subresources:

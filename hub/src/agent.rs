@@ -92,6 +92,8 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         state_dir: state_dir.clone(),
         peer_listen: listen.peers,
         serving_addresses: serving_addresses(listen),
+        csi: config.csi.clone(),
+        ipam: config.ipam.clone(),
     };
     let site = site::start(site_settings, upstream.clone(), pool_end).await?;
 

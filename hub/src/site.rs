@@ -1,6 +1,7 @@
 //! What the hub does as a member of its site: certificates, its view of the cluster, and the pool.
 
 mod follow;
+mod own;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -12,10 +13,13 @@ use tokio::sync::watch;
 
 pub use crate::pool::SiteStatus;
 pub(crate) use follow::{Cloud, Currency, Seen, follow};
+pub(crate) use own::{Failure, Own, answer};
 
 use crate::heartbeat::PoolEnd;
 use crate::identity::{Keeper, Purpose, Trust};
+use crate::ipam::{self, Addresses, IpamSettings};
 use crate::pool;
+use crate::readiness::{self, CsiSettings};
 use crate::uplink::Upstream;
 
 /// What the site's tasks need of the configuration.
@@ -29,6 +33,10 @@ pub struct Settings {
     pub peer_listen: SocketAddr,
     /// The addresses that pods reach the hub at.
     pub serving_addresses: Vec<IpAddr>,
+    /// How to tell that CSI drivers are ready.
+    pub csi: CsiSettings,
+    /// Where the CNI plugin finds the hub.
+    pub ipam: IpamSettings,
 }
 
 /// What the site's tasks offer the rest of the hub.
@@ -38,6 +46,8 @@ pub struct Site {
     pub serving_certificate: watch::Receiver<Option<Arc<CertifiedKey>>>,
     /// The pool as this hub sees it.
     pub status: watch::Receiver<SiteStatus>,
+    /// The node's pod addresses.
+    pub addresses: Addresses,
 }
 
 /// Why the site's tasks could not start. A retry does not help.
@@ -72,6 +82,13 @@ pub async fn start(
     let identity = keep(Purpose::Identity);
     let serving = keep(Purpose::Serving(settings.serving_addresses.clone()));
     let cloud = Cloud::start(&settings.node_name, &upstream, &identity);
+    let own = Own {
+        name: settings.node_name.clone(),
+        cloud: cloud.clone(),
+        upstream: upstream.clone(),
+    };
+    let addresses = ipam::start(own.clone(), &settings.state_dir, &settings.ipam);
+    readiness::start(own, settings.csi.clone(), addresses.clone());
     let status = pool::start(pool::Parts {
         node_name: settings.node_name.as_str().into(),
         file: settings.state_dir.join("pool"),
@@ -86,5 +103,6 @@ pub async fn start(
     Ok(Site {
         serving_certificate: serving.certificate,
         status,
+        addresses: Addresses(addresses),
     })
 }

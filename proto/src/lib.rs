@@ -1,6 +1,8 @@
 //! What Holdfast's programs agree on: gRPC services, resource types and names.
 
+pub mod ipam;
 pub mod names;
+pub mod node_addresses;
 pub mod node_pool;
 
 /// The gRPC service between the hubs of a pool.
@@ -8,4 +10,18 @@ pub mod node_pool;
 #[allow(clippy::allow_attributes_without_reason, reason = "generated code")]
 pub mod peer {
     tonic::include_proto!("holdfast.peer.v1");
+}
+
+/// The part of a CSI node plugin's service that Holdfast uses.
+#[allow(missing_docs, reason = "generated code")]
+#[allow(clippy::allow_attributes_without_reason, reason = "generated code")]
+pub mod csi {
+    tonic::include_proto!("csi.v1");
+}
+
+/// The service by which a plugin makes itself known to the kubelet.
+#[allow(missing_docs, reason = "generated code")]
+#[allow(clippy::allow_attributes_without_reason, reason = "generated code")]
+pub mod plugin_registration {
+    tonic::include_proto!("pluginregistration");
 }

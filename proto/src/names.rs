@@ -67,3 +67,12 @@ pub const ADMIN_PORT: u16 = 10267;
 pub const PODS_PORT: u16 = 10268;
 /// The hub's port for its peers.
 pub const PEER_PORT: u16 = 10270;
+
+/// Node taint: the node has no addresses for new pods. Its hub removes it once it has.
+pub const IP_NOT_READY_TAINT: &str = "holdfast.dev/ip-not-ready";
+/// The value of [`IP_NOT_READY_TAINT`] where the controller set it, because addresses ran out.
+pub const IP_EXHAUSTED: &str = "exhausted";
+/// Node condition: no startup taint waits for a CSI driver.
+pub const CSI_DRIVERS_READY: &str = "CSIDriversReady";
+/// Node condition: the node has addresses for new pods.
+pub const WARM_IP_READY: &str = "WarmIPReady";

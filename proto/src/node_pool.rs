@@ -5,6 +5,8 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use crate::ipam::{AddressCounts, Ipam};
+
 /// The nodes of one site, which share a LAN and vouch for each other.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -21,6 +23,8 @@ use serde::{Deserialize, Serialize};
     printcolumn = r#"{"name":"Silent","type":"integer","jsonPath":".status.silent"}"#,
     printcolumn = r#"{"name":"Lost","type":"integer","jsonPath":".status.lost"}"#,
     printcolumn = r#"{"name":"Leader","type":"string","jsonPath":".status.leader"}"#,
+    printcolumn = r#"{"name":"Used IPs","type":"integer","jsonPath":".status.ipam.used","priority":1}"#,
+    printcolumn = r#"{"name":"Warm IPs","type":"integer","jsonPath":".status.ipam.warm","priority":1}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 #[serde(rename_all = "camelCase")]
@@ -40,6 +44,9 @@ pub struct NodePoolSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "duration_schema")]
     pub max_hold: Option<String>,
+    /// The addresses of the members' pods. Without it, Holdfast leaves addresses alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ipam: Option<Ipam>,
 }
 
 fn duration_schema(_: &mut SchemaGenerator) -> Schema {
@@ -110,6 +117,9 @@ pub struct NodePoolStatus {
     /// The hub that last reported that it leads the pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leader: Option<String>,
+    /// The members' pod addresses, as they last reported them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ipam: Option<AddressCounts>,
 }
 
 /// One node of a pool.

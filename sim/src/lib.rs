@@ -1,3 +1,4 @@
 //! A seeded simulator that checks Holdfast's promise on virtual time.
 
+pub mod addresses;
 pub mod eviction;

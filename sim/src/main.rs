@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
-use holdfast_sim::eviction;
+use holdfast_sim::{addresses, eviction};
 
 /// Checks Holdfast's promises on virtual time.
 #[derive(Parser)]
@@ -17,6 +17,14 @@ enum Command {
         /// Put in a defect that the checks should find.
         #[arg(long)]
         plant: Option<eviction::Plant>,
+    },
+    /// No address with two holders, and none lost.
+    Addresses {
+        #[command(flatten)]
+        seeds: Seeds,
+        /// Put in a defect that the checks should find.
+        #[arg(long)]
+        plant: Option<addresses::Mistake>,
     },
 }
 
@@ -43,6 +51,7 @@ impl Seeds {
 fn main() -> ExitCode {
     let failed = match Command::parse() {
         Command::Eviction { seeds, plant } => run_eviction(&seeds, plant),
+        Command::Addresses { seeds, plant } => run_addresses(&seeds, plant),
     };
     ExitCode::from(u8::from(failed > 0))
 }
@@ -63,5 +72,25 @@ fn run_eviction(seeds: &Seeds, plant: Option<eviction::Plant>) -> u64 {
         }
     }
     println!("{total:#?}\n{passed} passed, {failed} failed");
+    failed
+}
+
+/// Says how many seeds failed.
+fn run_addresses(seeds: &Seeds, plant: Option<addresses::Mistake>) -> u64 {
+    let (mut passed, mut failed) = (0, 0);
+    for seed in seeds.range() {
+        let (history, outcome) = addresses::run(seed, plant);
+        if seeds.seed.is_some() {
+            println!("{}", history.join("\n"));
+        }
+        match outcome {
+            Ok(()) => passed += 1,
+            Err(violation) => {
+                println!("{violation}");
+                failed += 1;
+            }
+        }
+    }
+    println!("{passed} passed, {failed} failed");
     failed
 }

@@ -9,6 +9,7 @@ mod cgroups;
 pub mod cli;
 mod cluster;
 mod control;
+pub mod csi_plugin;
 pub mod drill;
 mod folder;
 mod host;

@@ -31,6 +31,9 @@ enum Command {
     Down(cli::DirArgs),
     #[command(hide = true)]
     LightKubelet(light_kubelet::Args),
+    /// Run a CSI node plugin on a real node
+    #[command(hide = true)]
+    CsiPlugin(holdfast_testbed::csi_plugin::Args),
     #[command(hide = true, subcommand)]
     Internal(cli::Internal),
 }
@@ -46,6 +49,7 @@ fn main() -> ExitCode {
         Command::Reboot(args) => interruptible(cli::each_node(args, Cluster::reboot)),
         Command::Down(args) => interruptible(cli::down(args)),
         Command::LightKubelet(args) => interruptible(light_kubelet::run(args)),
+        Command::CsiPlugin(args) => interruptible(holdfast_testbed::csi_plugin::run(args)),
         // These enter namespaces, which a process with a runtime's threads cannot.
         Command::Exec(args) => cli::exec(args),
         Command::Internal(role) => cli::internal(role).map(|()| 0),

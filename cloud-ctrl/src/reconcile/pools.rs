@@ -147,6 +147,7 @@ fn status(old: &NodePoolStatus, members: &[Member]) -> NodePoolStatus {
     let mut new = NodePoolStatus {
         epoch: old.epoch,
         nodes: nodes.collect(),
+        ipam: old.ipam,
         ..NodePoolStatus::default()
     };
     if new.nodes != old.nodes {

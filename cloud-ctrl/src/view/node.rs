@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use holdfast_core::Moment;
 use holdfast_core::policy::{Autonomy, NodeReady, NodeState, Reason};
 use holdfast_proto::names;
-use k8s_openapi::api::core::v1::{Node, NodeCondition};
+use k8s_openapi::api::core::v1::{Node, NodeCondition, Taint};
 
 use super::{annotation, autonomy, record, version};
 
@@ -23,6 +23,7 @@ pub struct NodeView {
     pub autonomy: Autonomy,
     pub autonomy_warning: Option<String>,
     pub out_of_service: bool,
+    pub taints: Vec<Taint>,
     /// Its `steady_since` is the model's to set.
     pub state: NodeState,
 }
@@ -62,6 +63,7 @@ impl From<Node> for NodeView {
                 record: annotation(&metadata, names::NODE_RECORD).map(record::decode_node),
             },
             labels,
+            taints,
             uid: metadata.uid.unwrap_or_default(),
         }
     }

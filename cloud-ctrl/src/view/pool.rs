@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use holdfast_core::policy::PoolRules;
+use holdfast_proto::ipam::Ipam;
 use holdfast_proto::names::POOL_LABEL;
 use holdfast_proto::node_pool::{NodePool, NodePoolStatus};
 use jiff::Timestamp;
@@ -23,6 +24,7 @@ pub struct PoolView {
     /// `None` selects nothing.
     selector: Option<Selector>,
     pub rules: PoolRules,
+    pub ipam: Option<Ipam>,
     pub status: Option<NodePoolStatus>,
 }
 
@@ -48,6 +50,7 @@ impl From<NodePool> for PoolView {
                     .max_hold
                     .and_then(|text| autonomy::positive(text.parse().ok()?)),
             },
+            ipam: spec.ipam,
             status: pool.status,
             uid: metadata.uid.unwrap_or_default(),
         }

@@ -12,6 +12,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 pub use self::server::Server;
+use crate::ipam::IpamSettings;
+use crate::readiness::CsiSettings;
 
 /// A file that the operator must mend. A retry does not help.
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +55,12 @@ pub struct Config {
     /// The cache's bounds and key.
     #[serde(default)]
     pub cache: CacheSettings,
+    /// How to tell that CSI drivers are ready.
+    #[serde(default)]
+    pub csi: CsiSettings,
+    /// Where the CNI plugin finds the hub.
+    #[serde(default)]
+    pub ipam: IpamSettings,
 }
 
 /// Where the hub listens.
@@ -93,6 +101,8 @@ impl Config {
         let mut config: Self = document::read(path)?;
         config.kubeconfig = document::beside(path, &config.kubeconfig);
         config.state_dir = document::beside(path, &config.state_dir);
+        config.csi.registration_dir = document::beside(path, &config.csi.registration_dir);
+        config.ipam.run_dir = document::beside(path, &config.ipam.run_dir);
         config.cache.key_file = config
             .cache
             .key_file

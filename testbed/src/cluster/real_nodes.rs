@@ -186,6 +186,10 @@ fn containerd(disk: &Path, spec: &NodeSpec, host: &HostStatus) -> Result<Service
             std::os::unix::fs::symlink(plugin.path(), link)?;
         }
     }
+    let own_plugin = plugins.join("holdfast-ipam");
+    if !own_plugin.exists() {
+        std::os::unix::fs::symlink(tools::holdfast("holdfast-ipam")?, own_plugin)?;
+    }
     let bridge = json!({
         "type": "bridge",
         "bridge": "cni0",

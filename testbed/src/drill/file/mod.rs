@@ -19,7 +19,7 @@ pub(super) use scope::{ALL, Nodes, OTHERS};
 pub(super) use sentence::suggest;
 pub(super) use span::{Pace, Span, fixed as parse_duration};
 pub(super) use step::{Action, Agent, Component, Role, RunMode, Step, Verb};
-pub(super) use yaml::Workload;
+pub(super) use yaml::{Newcomers, Workload};
 
 /// The site of a drill's nodes, and their pool unless the topology says otherwise.
 pub(super) const SITE: &str = "site-1";
@@ -31,6 +31,7 @@ pub(super) struct Drill {
     pub summary: String,
     pub holdfast: bool,
     pub nodes: Vec<Member>,
+    pub newcomers: Option<Newcomers>,
     pub pools: Vec<String>,
     pub workload: Workload,
     pub steps: Vec<Line<Step>>,
@@ -80,6 +81,7 @@ impl Drill {
             summary: file.summary.unwrap_or_default().trim().to_owned(),
             holdfast: file.topology.holdfast,
             nodes,
+            newcomers: file.topology.newcomers,
             pools,
             workload: file.workload,
             steps: lines(&file.steps, &mut scope, step::parse)?,
@@ -99,6 +101,7 @@ impl Drill {
             |step: &Line<Step>| matches!(step.meaning, Step::Cloud(..) | Step::Run { .. });
         self.steps.iter().any(disturbs)
             || self.nodes.iter().any(|node| node.real)
+            || self.newcomers.is_some()
             || !self.workload.manifests.is_empty()
     }
 }

@@ -37,6 +37,15 @@ pub(super) struct Topology {
     pub pools: Option<Spanned<BTreeMap<String, Spanned<Names>>>>,
     #[serde(default = "switched_on")]
     pub holdfast: bool,
+    pub newcomers: Option<Newcomers>,
+}
+
+/// Makes the nodes that `add` starts real, with these merge patches.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(in crate::drill) struct Newcomers {
+    pub kubelet_config: serde_json::Value,
+    pub cni_config: serde_json::Value,
 }
 
 fn switched_on() -> bool {

@@ -102,7 +102,12 @@ impl<'a> Stage<'a> {
                 pool: pool.clone(),
             });
             self.observer.watch_node(name);
+            let founder = self.drill.nodes.iter().any(|node| node.name == *name);
+            let patches = self.drill.newcomers.clone().filter(|_| !founder);
+            let patches = patches.unwrap_or_default();
             specs.push(NodeSpec {
+                kubelet_config: patches.kubelet_config,
+                cni_config: patches.cni_config,
                 pool: pool.as_ref().map(|pool| self.names.on_cluster(pool)),
                 kubelet: if *real { Kubelet::Real } else { Kubelet::Light },
                 hub: self.drill.holdfast,
@@ -142,7 +147,7 @@ impl<'a> Stage<'a> {
                 self.add_nodes(&[Member {
                     name: node.clone(),
                     pool: Some(pool.clone()),
-                    real: false,
+                    real: self.drill.newcomers.is_some(),
                 }])
                 .await?;
             }

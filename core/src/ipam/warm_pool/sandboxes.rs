@@ -1,0 +1,139 @@
+//! The container runtime's requests.
+
+use super::WarmPool;
+use crate::ipam::book::Assignment;
+use crate::ipam::{Attachment, Family, Lease, Pod};
+
+/// Bounds the memory that refused requests take.
+const MOST_WAITING: usize = 1024;
+
+/// A request for a sandbox's addresses.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AddRequest {
+    /// The interface that needs them.
+    pub attachment: Attachment,
+    /// The pod, without which nothing is kept from one sandbox to the next.
+    pub pod: Option<Pod>,
+    /// The sandbox's network namespace, if the hub can see that it exists.
+    pub netns: Option<String>,
+}
+
+/// Why a sandbox gets no address now. A later attempt may succeed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    /// The node has no settings.
+    #[error("this node has no address ranges: set spec.ipam on its NodePool")]
+    NoRanges,
+    /// The book is new, and the cloud has not said yet which pods have addresses.
+    #[error("this node has not yet learned from the cloud which addresses its pods have")]
+    Recovering,
+    /// The warm pool is empty.
+    #[error("this node has no warm {0} address: see its WarmIPReady condition")]
+    Empty(Family),
+}
+
+impl WarmPool {
+    /// Gives a sandbox one address of each family: those that its pod had, if it had any.
+    pub fn add(&mut self, request: AddRequest) -> Result<Vec<Lease>, Refusal> {
+        if let Some(leases) = self.leases(&request.attachment) {
+            return Ok(leases.to_vec());
+        }
+        let earlier = request.pod.as_ref().and_then(|pod| {
+            let mut assignments = self.book.assignments.iter();
+            assignments.position(|it| it.continues_in(pod, &request.attachment))
+        });
+        let waiter = match &request.pod {
+            Some(pod) => format!("{}/{}", pod.namespace, pod.name),
+            None => request.attachment.container.clone(),
+        };
+        let leases = self.choose(earlier.map(|index| &self.book.assignments[index]));
+        if matches!(leases, Err(Refusal::Empty(_))) && self.refused_at.len() < MOST_WAITING {
+            self.refused_at.insert(waiter.clone(), self.now);
+        }
+        let leases = leases?;
+        self.refused_at.remove(&waiter);
+        if let Some(index) = earlier {
+            for address in self.book.assignments.remove(index).addresses() {
+                if leases.iter().all(|lease| lease.address != address) {
+                    self.cool(address);
+                }
+            }
+        }
+        let pool = self.book.settings.as_ref().map(|it| it.pool.clone());
+        self.book.assignments.push(Assignment {
+            pod: request.pod,
+            attachment: Some(request.attachment),
+            netns: request.netns,
+            stopped: false,
+            pool: pool.unwrap_or_default(),
+            leases: leases.clone(),
+        });
+        Ok(leases)
+    }
+
+    /// Ends an attachment. Its addresses stay its pod's until the pod is known to be gone, since a
+    /// sandbox's restart looks the same as a pod's end.
+    pub fn delete(&mut self, attachment: &Attachment, pod: Option<&Pod>) {
+        self.stop(|it| match &it.attachment {
+            Some(own) => own == attachment,
+            None => pod.is_some_and(|pod| it.is_of(pod)),
+        });
+    }
+
+    /// Ends every attachment to `network` that is not among `valid`.
+    pub fn collect_garbage(&mut self, network: &str, valid: &[Attachment]) {
+        let stale = |own: &Attachment| own.network == network && !valid.contains(own);
+        self.stop(|it| it.attachment.as_ref().is_some_and(stale));
+    }
+
+    /// The addresses of a live attachment.
+    pub fn leases(&self, attachment: &Attachment) -> Option<&[Lease]> {
+        let mut assignments = self.book.assignments.iter();
+        let assignment = assignments.find(|it| it.is_attached_as(attachment))?;
+        Some(&assignment.leases)
+    }
+
+    /// Whether any sandbox could get an address. A node that is merely full still serves its
+    /// pods' restarts, and must not look broken: the runtime would make it NotReady.
+    pub fn status(&self) -> Result<(), Refusal> {
+        match self.book.assignments.is_empty() {
+            true => self.choose(None).map(drop),
+            false => Ok(()),
+        }
+    }
+
+    fn choose(&self, earlier: Option<&Assignment>) -> Result<Vec<Lease>, Refusal> {
+        let mut leases = earlier.map_or_else(Vec::new, |it| self.still_valid(it));
+        let kept_some = !leases.is_empty();
+        let settings = match &self.book.settings {
+            Some(settings) if self.knows_its_pods() => settings,
+            _ if kept_some => return Ok(leases),
+            Some(_) => return Err(Refusal::Recovering),
+            None => return Err(Refusal::NoRanges),
+        };
+        for family in settings.ranges.families() {
+            let of_family = |lease: &Lease| Family::of(lease.address) == family;
+            if leases.iter().any(of_family) {
+                continue;
+            }
+            match self.book.warm().find(of_family) {
+                Some(lease) => leases.push(lease),
+                // A family added since the pod began is no reason to keep it from restarting.
+                None if kept_some => {}
+                None => return Err(Refusal::Empty(family)),
+            }
+        }
+        leases.sort_by_key(|lease| lease.address);
+        Ok(leases)
+    }
+
+    /// A pod keeps an address that its range has lost, but not one from another site's LAN.
+    fn still_valid(&self, earlier: &Assignment) -> Vec<Lease> {
+        let settings = self.book.settings.as_ref();
+        let same_site = settings.is_none_or(|it| it.pool == earlier.pool);
+        (earlier.leases.iter())
+            .filter(|old| self.book.granted.contains(&old.address))
+            .filter_map(|&old| self.book.lease(old.address).or(same_site.then_some(old)))
+            .collect()
+    }
+}

@@ -1,0 +1,215 @@
+//! Says on the Node, in conditions and Events, what it waits for.
+
+use std::time::Duration;
+
+use holdfast_core::ipam::Supply;
+use holdfast_proto::ipam::AddressCounts;
+use holdfast_proto::names::{CSI_DRIVERS_READY, WARM_IP_READY};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::EventSource;
+use k8s_openapi::api::core::v1::{Event, Node, NodeCondition, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::{Api, ResourceExt};
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use crate::ipam::Summary;
+use crate::site::{Own, answer};
+
+/// A write brings the whole Node back over the uplink, so news of numbers alone waits this long.
+const PAUSE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    ready: bool,
+    reason: &'static str,
+    /// A change of this is worth an Event.
+    headline: String,
+    numbers: String,
+}
+
+impl Finding {
+    pub fn new(ready: bool, reason: &'static str, headline: impl Into<String>) -> Self {
+        Self {
+            ready,
+            reason,
+            headline: headline.into(),
+            numbers: String::new(),
+        }
+    }
+
+    fn status(&self) -> &'static str {
+        if self.ready { "True" } else { "False" }
+    }
+
+    fn message(&self) -> String {
+        format!("{}{}", self.headline, self.numbers)
+    }
+}
+
+/// What should become of a condition.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Wish {
+    #[default]
+    Leave,
+    Set(Finding),
+    Remove,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Findings {
+    pub drivers: Wish,
+    pub addresses: Wish,
+}
+
+pub fn of_addresses(summary: Summary, has_settings: Option<bool>, node: &Node) -> Wish {
+    let filling = || {
+        Finding::new(
+            false,
+            "WaitingForAddresses",
+            "The warm pool is not full yet.",
+        )
+    };
+    let mut finding = match (summary.supply, has_settings) {
+        (Some(Supply::Unmanaged), _) | (None, Some(false)) => return Wish::Remove,
+        (None, Some(true)) if condition_of(node, WARM_IP_READY).is_none() => filling(),
+        (None, _) => return Wish::Leave,
+        (Some(Supply::Filling), _) => filling(),
+        (Some(Supply::Ready | Supply::Refilling), _) => Finding::new(
+            true,
+            "AddressesReady",
+            "The node has addresses for new pods.",
+        ),
+        (Some(Supply::Exhausted(family)), _) => {
+            let headline = format!(
+                "The node has no {family} address for a new pod; widen spec.ipam.ranges or raise maxPerNode."
+            );
+            Finding::new(false, "AddressesExhausted", headline)
+        }
+    };
+    let total = AddressCounts::from(summary.counts.v4) + summary.counts.v6.into();
+    finding.numbers = format!(
+        " {} used, {} warm, {} cooling, {} requested.",
+        total.used, total.warm, total.cooling, total.requested
+    );
+    Wish::Set(finding)
+}
+
+pub fn condition_of<'a>(node: &'a Node, kind: &str) -> Option<&'a NodeCondition> {
+    let conditions = node.status.as_ref()?.conditions.as_ref()?;
+    conditions.iter().find(|condition| condition.type_ == kind)
+}
+
+pub async fn keep(mut own: Own, mut findings: watch::Receiver<Findings>) {
+    let mut last_writes = [None, None];
+    loop {
+        let Findings { drivers, addresses } = findings.borrow_and_update().clone();
+        let node = {
+            let seen = own.cloud.node.borrow_and_update();
+            seen.object.clone().filter(|_| seen.is_current())
+        };
+        let mut unfinished = false;
+        let wishes = [(CSI_DRIVERS_READY, drivers), (WARM_IP_READY, addresses)];
+        for ((kind, wish), last_write) in wishes.into_iter().zip(&mut last_writes) {
+            if let Some(node) = &node {
+                unfinished |= correct(&own, node, kind, wish, last_write).await;
+            }
+        }
+        tokio::select! {
+            Ok(()) = own.cloud.node.changed() => {}
+            Ok(()) = findings.changed() => {}
+            () = tokio::time::sleep(PAUSE / 5), if unfinished => {}
+            else => return,
+        }
+    }
+}
+
+/// Returns whether `node` differs from the wish. `last_write` is a headline and when it was sent.
+async fn correct(
+    own: &Own,
+    node: &Node,
+    kind: &str,
+    wish: Wish,
+    last_write: &mut Option<(String, Instant)>,
+) -> bool {
+    let old = condition_of(node, kind);
+    let old_message = old.and_then(|it| it.message.as_deref()).unwrap_or_default();
+    let now = Time(Timestamp::now());
+    let (condition, finding) = match wish {
+        Wish::Remove if old.is_some() => (json!({"type": kind, "$patch": "delete"}), None),
+        Wish::Set(finding) if old_message != finding.message() => {
+            let steady = old.filter(|old| old.status == finding.status());
+            let since = steady.and_then(|old| old.last_transition_time.as_ref());
+            let condition = json!({
+                "type": kind,
+                "status": finding.status(),
+                "reason": finding.reason,
+                "message": finding.message(),
+                "lastHeartbeatTime": now,
+                "lastTransitionTime": since.unwrap_or(&now),
+            });
+            (condition, Some(finding))
+        }
+        _ => return false,
+    };
+    let headline = finding.as_ref().map(|it| it.headline.clone());
+    let headline = headline.unwrap_or_default();
+    if last_write
+        .as_ref()
+        .is_some_and(|(last, at)| *last == headline && at.elapsed() < PAUSE)
+    {
+        return true;
+    }
+    let patch = json!({"metadata": {"uid": node.uid()}, "status": {"conditions": [condition]}});
+    let (nodes, patch) = (
+        Api::<Node>::all(own.upstream.node_client()),
+        Patch::Strategic(patch),
+    );
+    let written = answer(nodes.patch_status(&own.name, &PatchParams::default(), &patch)).await;
+    if let Some(finding) =
+        finding.filter(|_| written.is_ok() && !old_message.starts_with(&headline))
+    {
+        let severity = if finding.ready { "Normal" } else { "Warning" };
+        record_event(own, node, severity, finding.reason, &finding.message());
+    }
+    *last_write = Some((headline, Instant::now()));
+    true
+}
+
+/// Logs the news and, as far as it can, records it as an Event. No decision rests on one.
+pub fn record_event(own: &Own, node: &Node, severity: &str, reason: &str, message: &str) {
+    tracing::info!(reason, "{message}");
+    let now = Some(Time(Timestamp::now()));
+    let event = Event {
+        metadata: ObjectMeta {
+            generate_name: Some("holdfast-hub-".into()),
+            ..ObjectMeta::default()
+        },
+        involved_object: ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Node".into()),
+            name: Some(own.name.clone()),
+            uid: node.uid(),
+            ..ObjectReference::default()
+        },
+        type_: Some(severity.into()),
+        reason: Some(reason.into()),
+        message: Some(message.into()),
+        source: Some(EventSource {
+            component: Some("holdfast-hub".into()),
+            host: Some(own.name.clone()),
+        }),
+        first_timestamp: now.clone(),
+        last_timestamp: now,
+        count: Some(1),
+        ..Event::default()
+    };
+    let events = Api::<Event>::namespaced(own.upstream.node_client(), "default");
+    tokio::spawn(async move {
+        answer(events.create(&PostParams::default(), &event))
+            .await
+            .ok()
+    });
+}

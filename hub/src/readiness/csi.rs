@@ -1,0 +1,149 @@
+//! Gathers the evidence on the drivers that the node's taints wait for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use holdfast_core::readiness::{Driver, Evidence, Wait, driver_of};
+use holdfast_proto::names::CSI_DRIVERS_READY;
+use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::storage::v1::CSINode;
+use kube::ResourceExt;
+use serde::Deserialize;
+use tokio::sync::watch;
+
+use super::conditions::{Finding, Wish, condition_of};
+use super::drivers::Registry;
+use super::taints_of;
+use crate::site::{Own, Seen};
+
+/// The `csi` section of the configuration.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct CsiSettings {
+    /// Where the kubelet looks for the sockets of its plugins.
+    pub registration_dir: PathBuf,
+    /// The driver that each taint waits for, where its key is not `<driver>/agent-not-ready`.
+    pub taints: BTreeMap<String, String>,
+    /// Drivers that are not ready until the CSINode has a volume count for them.
+    pub require_volume_count: BTreeSet<String>,
+}
+
+impl Default for CsiSettings {
+    fn default() -> Self {
+        Self {
+            registration_dir: "/var/lib/kubelet/plugins_registry".into(),
+            taints: BTreeMap::new(),
+            require_volume_count: BTreeSet::new(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Assessment {
+    /// The keys of the taints whose drivers are ready.
+    pub open_taints: Vec<String>,
+    pub finding: Wish,
+}
+
+pub struct Gate {
+    settings: CsiSettings,
+    /// Only while a taint waits.
+    sources: Option<(watch::Receiver<Seen<CSINode>>, Registry)>,
+    /// A taint has been seen, so the condition is this hub's to finish.
+    has_waited: bool,
+}
+
+impl Gate {
+    pub fn new(settings: CsiSettings) -> Self {
+        Self {
+            settings,
+            sources: None,
+            has_waited: false,
+        }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.sources.is_some()
+    }
+
+    pub fn assess(&mut self, own: &Own, node: &Node) -> Assessment {
+        let keys = taints_of(node).iter().map(|taint| taint.key.as_str());
+        let gated = keys.filter_map(|key| Some((key, driver_of(key, &self.settings.taints)?)));
+        let gated: BTreeMap<&str, &str> = gated.collect();
+        let mut assessment = Assessment::default();
+        if gated.is_empty() {
+            self.sources = None;
+            if self.has_waited || condition_of(node, CSI_DRIVERS_READY).is_some() {
+                assessment.finding = finding(&BTreeMap::new());
+            }
+            return assessment;
+        }
+        self.has_waited = true;
+        let folder = &self.settings.registration_dir;
+        let start = || (own.follow(), Registry::new(folder.clone()));
+        let (csi_node, registry) = self.sources.get_or_insert_with(start);
+        let csi_node = {
+            let seen = csi_node.borrow();
+            if !seen.is_current() {
+                return assessment;
+            }
+            seen.object.clone()
+        };
+        let listed = csi_node.as_deref().map(entries).unwrap_or_default();
+        let mut owners = csi_node.iter().flat_map(|it| it.owner_references());
+        let owner = owners.find(|owner| owner.kind == "Node");
+        let running = match gated.values().any(|driver| listed.contains_key(driver)) {
+            true => registry.running(),
+            false => BTreeMap::new(),
+        };
+        let mut waits = BTreeMap::new();
+        for (key, driver) in gated {
+            let evidence = Evidence {
+                node_uid: node.metadata.uid.as_deref().unwrap_or_default(),
+                owner_uid: owner.map(|owner| owner.uid.as_str()),
+                listed: listed.get(driver),
+                running: running.get(driver),
+                count_required: self.settings.require_volume_count.contains(driver),
+            };
+            match evidence.judge() {
+                Ok(()) => assessment.open_taints.push(key.to_owned()),
+                Err(wait) => drop(waits.insert(driver, wait)),
+            }
+        }
+        // The first answers take a moment, and are no news until they are in.
+        if !registry.is_asking() {
+            assessment.finding = finding(&waits);
+        }
+        assessment
+    }
+}
+
+fn entries(csi_node: &CSINode) -> BTreeMap<&str, Driver> {
+    let entries = csi_node.spec.drivers.iter().map(|entry| {
+        let count = entry.allocatable.as_ref().and_then(|it| it.count);
+        let driver = Driver {
+            node_id: entry.node_id.clone(),
+            volume_limit: count.map(i64::from),
+        };
+        (entry.name.as_str(), driver)
+    });
+    entries.collect()
+}
+
+fn finding(waits: &BTreeMap<&str, Wait>) -> Wish {
+    let sentences = waits
+        .iter()
+        .map(|(it, wait)| format!("Driver {it} {wait}."));
+    Wish::Set(match waits.is_empty() {
+        true => Finding::new(
+            true,
+            "DriversReady",
+            "No startup taint waits for a CSI driver.",
+        ),
+        false => Finding::new(
+            false,
+            "WaitingForDrivers",
+            sentences.collect::<Vec<_>>().join(" "),
+        ),
+    })
+}
