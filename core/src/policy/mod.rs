@@ -7,6 +7,8 @@ mod facts;
 mod judge;
 mod objects;
 mod planner;
+#[cfg(test)]
+mod tests;
 mod tolerations;
 mod trail;
 mod verdict;

@@ -25,6 +25,22 @@ pub enum Recorded {
     Returning,
 }
 
+impl Recorded {
+    /// Whether the node's pods leave their endpoints.
+    pub(super) fn gives_up(self) -> bool {
+        matches!(self, Self::Lost(_) | Self::Held(Hold::AutonomousDead))
+    }
+
+    /// The loss behind it, if only a sign of life overturns that.
+    pub(super) fn finding(self) -> Option<Loss> {
+        match self {
+            Self::Held(Hold::AutonomousDead) => Some(Loss::Dead),
+            Self::Lost(loss @ (Loss::Dead | Loss::PoolAutonomyOff)) => Some(loss),
+            _ => None,
+        }
+    }
+}
+
 /// A node's `Ready` condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeReady {

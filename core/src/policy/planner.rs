@@ -84,7 +84,7 @@ impl<K: Clone> Plan<'_, '_, K> {
     }
 
     fn wait(&mut self) {
-        if let Some(Recorded::Lost(_) | Recorded::Held(Hold::AutonomousDead)) = self.recorded() {
+        if self.recorded().is_some_and(Recorded::gives_up) {
             self.record(Recorded::Returning);
         }
         if matches!(self.node.ready, NodeReady::Unknown(_)) {

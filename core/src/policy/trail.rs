@@ -77,6 +77,16 @@ impl Trail {
             self.restart_evidence(now);
         }
         let known = self.facts.as_ref().and_then(|facts| facts.record);
+        // Only its kubelet makes a node's condition known again, and may do so before it renews.
+        if !facts.ready_unknown && self.facts.as_ref().is_some_and(|old| old.ready_unknown) {
+            self.handle_life(now);
+        }
+        // The leader has seen a sign of life that this replica may have missed.
+        if known.is_some_and(|old| old.state.finding().is_some())
+            && facts.record.is_none_or(|new| !new.state.gives_up())
+        {
+            self.finding = None;
+        }
         let news = facts.record.filter(|record| Some(*record) != known);
         self.facts = Some(facts);
         if news.is_some() {
@@ -98,13 +108,7 @@ impl Trail {
         if matches!(self.last, Last::Peer { .. }) {
             return;
         }
-        match record.state {
-            Recorded::Held(Hold::AutonomousDead) => self.finding = Some(Loss::Dead),
-            Recorded::Lost(loss @ (Loss::Dead | Loss::PoolAutonomyOff)) => {
-                self.finding = Some(loss);
-            }
-            _ => {}
-        }
+        self.finding = record.state.finding().or(self.finding);
     }
 
     pub fn handle_listed(&mut self, now: Moment, renewal: &Renewal) {

@@ -1,0 +1,280 @@
+//! The judge's rules, at production timings: a renewal every 10 s.
+
+use std::time::Duration;
+
+use super::at;
+use crate::policy::{
+    Autonomy, Hold, Judge, Loss, NodeFacts, PoolRules, Record, Recorded, Renewal, Renewer, Verdict,
+};
+
+const DEAD: Verdict = Verdict::Lost(Loss::Dead);
+const DARK: Verdict = Verdict::Held(Hold::PoolDisconnected);
+
+fn own() -> Renewer {
+    testifying(true, &[])
+}
+
+fn testifying(witness: bool, alive: &[&str]) -> Renewer {
+    let alive_peers = alive.iter().map(ToString::to_string).collect();
+    Renewer::Own {
+        witness,
+        alive_peers,
+    }
+}
+
+fn renewal(by: Renewer) -> Renewal {
+    let interval = Duration::from_secs(10);
+    Renewal { by, interval }
+}
+
+fn member() -> NodeFacts {
+    NodeFacts {
+        pool: Some("site".into()),
+        ..NodeFacts::default()
+    }
+}
+
+/// A judge of the nodes `x` and `peer`, whose own renewals succeed at once.
+struct Court {
+    judge: Judge,
+    second: u64,
+    /// When the controller renewed the lease of `x`.
+    renewed: Vec<u64>,
+}
+
+impl Court {
+    fn started(second: u64, x: NodeFacts, last: Renewer) -> Self {
+        let mut judge = Judge::default();
+        judge.handle_node(at(second), "x", x);
+        judge.handle_node(at(second), "peer", member());
+        judge.handle_lease_listed(at(second), "x", &renewal(last));
+        judge.handle_lease_listed(at(second), "peer", &renewal(own()));
+        let renewed = Vec::new();
+        Self {
+            judge,
+            second,
+            renewed,
+        }
+    }
+
+    /// Both nodes renew until second 100.
+    fn warm(x: NodeFacts) -> Self {
+        let mut court = Self::started(0, x, own());
+        court.run(100, Some(own()), Some(own()));
+        court
+    }
+
+    /// Each lease is renewed at every tenth second by whom is given. Returns the verdict on `x`.
+    fn run(&mut self, until: u64, x: Option<Renewer>, peer: Option<Renewer>) -> Verdict {
+        while self.second < until {
+            self.second += 1;
+            let now = at(self.second);
+            for (node, by) in [("x", &x), ("peer", &peer)] {
+                if let Some(by) = by.clone().filter(|_| self.second.is_multiple_of(10)) {
+                    self.judge.handle_renewal(now, node, &renewal(by));
+                }
+            }
+            for node in self.judge.poll_renewals(now) {
+                self.judge
+                    .handle_renewal(now, &node, &renewal(Renewer::Cloud));
+                self.renewed.extend((node == "x").then_some(self.second));
+            }
+        }
+        self.judge.ruling(at(until), "x").unwrap().verdict
+    }
+}
+
+#[test]
+fn a_silent_node_is_lost_once_a_peer_has_outlasted_it() {
+    let mut court = Court::warm(member());
+    assert_eq!(court.run(116, None, Some(own())), Verdict::Connected);
+    assert_eq!(court.run(119, None, Some(own())), Verdict::Undecided);
+    assert_eq!(court.run(120, None, Some(own())), DEAD);
+    assert_eq!(court.run(500, None, None), DEAD, "the pool went dark");
+    assert_eq!(court.renewed, [117]);
+    assert_eq!(
+        court.run(520, Some(Renewer::Peer), None),
+        Verdict::Held(Hold::Delegated)
+    );
+    assert_eq!(court.run(530, Some(own()), None), Verdict::Connected);
+}
+
+#[test]
+fn a_dark_pool_is_held_and_a_returning_peer_must_stay_to_count() {
+    let mut court = Court::warm(member());
+    assert_eq!(court.run(150, None, None), DARK);
+    assert_eq!(court.renewed, [117, 130, 143]);
+    assert_eq!(court.run(170, None, Some(own())), DARK);
+    assert_eq!(court.run(200, None, None), DARK);
+    assert_eq!(court.run(229, None, Some(own())), DARK);
+    assert_eq!(court.run(230, None, Some(own())), DEAD);
+}
+
+#[test]
+fn only_a_peer_that_could_have_delegated_and_knows_nothing_is_a_witness() {
+    for peer in [
+        Renewer::Peer,
+        testifying(false, &[]),
+        testifying(true, &["x"]),
+    ] {
+        assert_eq!(
+            Court::warm(member()).run(300, None, Some(peer.clone())),
+            DARK,
+            "{peer:?}"
+        );
+    }
+}
+
+#[test]
+fn one_delegated_renewal_is_no_outage() {
+    let mut court = Court::warm(member());
+    assert_eq!(
+        court.run(119, Some(Renewer::Peer), Some(own())),
+        Verdict::Undecided
+    );
+    assert_eq!(court.run(120, Some(own()), Some(own())), Verdict::Connected);
+    assert_eq!(
+        court.run(140, Some(Renewer::Peer), Some(own())),
+        Verdict::Held(Hold::Delegated)
+    );
+    assert!(court.renewed.is_empty());
+}
+
+#[test]
+fn a_gap_in_the_watch_or_a_move_starts_the_evidence_again() {
+    let moved = |judge: &mut Judge| {
+        judge.handle_node(at(115), "x", NodeFacts::default());
+        judge.handle_node(at(115), "x", member());
+    };
+    let breaks: [fn(&mut Judge); 2] = [|judge| judge.handle_gap(at(115)), moved];
+    for interrupt in breaks {
+        let mut court = Court::warm(member());
+        court.run(115, None, Some(own()));
+        interrupt(&mut court.judge);
+        assert_ne!(court.run(139, None, Some(own())), DEAD);
+        assert_eq!(court.run(140, None, Some(own())), DEAD);
+    }
+}
+
+#[test]
+fn autonomy_outlasts_the_pools_limit_and_death() {
+    let autonomy = Autonomy::For(Duration::from_secs(200));
+    let mut court = Court::warm(NodeFacts {
+        autonomy,
+        ..member()
+    });
+    let max_hold = Some(Duration::from_secs(60));
+    court.judge.handle_pool(
+        "site",
+        PoolRules {
+            max_hold,
+            ..PoolRules::default()
+        },
+    );
+    assert_eq!(court.run(176, None, None), DARK);
+    assert_eq!(court.run(177, None, None), Verdict::Held(Hold::Autonomous));
+    assert_eq!(
+        court.run(316, None, Some(own())),
+        Verdict::Held(Hold::AutonomousDead)
+    );
+    assert_eq!(court.run(317, None, Some(own())), DEAD);
+}
+
+#[test]
+fn without_pool_autonomy_only_delegation_holds() {
+    let mut court = Court::warm(member());
+    court.judge.handle_pool(
+        "site",
+        PoolRules {
+            autonomy: false,
+            max_hold: None,
+        },
+    );
+    assert_eq!(
+        court.run(300, Some(Renewer::Peer), None),
+        Verdict::Held(Hold::Delegated)
+    );
+    assert_eq!(court.run(349, None, None), DARK);
+    assert_eq!(
+        court.run(350, None, None),
+        Verdict::Lost(Loss::PoolAutonomyOff)
+    );
+}
+
+#[test]
+fn a_node_with_neither_pool_nor_autonomy_is_left_alone() {
+    let mut court = Court::warm(NodeFacts::default());
+    assert_eq!(court.run(300, None, Some(own())), Verdict::Unmanaged);
+    assert!(court.renewed.is_empty());
+}
+
+fn recorded(state: Recorded) -> NodeFacts {
+    let record = Record {
+        state,
+        since: at(100),
+        excluded: true,
+    };
+    NodeFacts {
+        record: Some(record),
+        ready_unknown: true,
+        ..member()
+    }
+}
+
+#[test]
+fn a_restart_keeps_a_loss_unless_the_lease_shows_a_return() {
+    let lost = recorded(Recorded::Lost(Loss::Dead));
+    let mut court = Court::started(1000, lost.clone(), Renewer::Cloud);
+    assert_eq!(court.run(1100, None, None), DEAD);
+    assert!(court.renewed.is_empty());
+    for last in [own(), Renewer::Peer] {
+        assert_eq!(
+            Court::started(1000, lost.clone(), last).run(1100, None, None),
+            DARK
+        );
+    }
+}
+
+#[test]
+fn a_restart_keeps_a_holds_start_and_renews_at_once() {
+    let mut court = Court::started(
+        1000,
+        recorded(Recorded::Held(Hold::PoolDisconnected)),
+        Renewer::Cloud,
+    );
+    let max_hold = Some(Duration::from_secs(910));
+    court.judge.handle_pool(
+        "site",
+        PoolRules {
+            max_hold,
+            ..PoolRules::default()
+        },
+    );
+    assert_eq!(court.run(1009, None, None), DARK);
+    assert_eq!(
+        court.run(1010, None, None),
+        Verdict::Lost(Loss::HoldExpired)
+    );
+    assert_eq!(court.renewed, [1001]);
+}
+
+#[test]
+fn a_listed_lease_is_renewed_after_one_missed_interval() {
+    let mut court = Court::started(1000, member(), own());
+    assert_eq!(court.run(1020, None, None), DARK);
+    assert_eq!(court.renewed, [1011]);
+}
+
+#[test]
+fn a_loss_ends_when_the_kubelet_reports_or_the_leader_withdraws_it() {
+    let lost = recorded(Recorded::Lost(Loss::Dead));
+    let reported = NodeFacts {
+        ready_unknown: false,
+        ..lost.clone()
+    };
+    for news in [reported, recorded(Recorded::Held(Hold::PoolDisconnected))] {
+        let mut court = Court::started(1000, lost.clone(), Renewer::Cloud);
+        court.judge.handle_node(at(1000), "x", news);
+        assert_eq!(court.run(1100, None, None), DARK);
+    }
+}

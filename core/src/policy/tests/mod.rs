@@ -1,0 +1,7 @@
+mod judge;
+mod planner;
+mod voters;
+
+fn at(second: u64) -> crate::Moment {
+    crate::Moment::after_origin(std::time::Duration::from_secs(second))
+}
