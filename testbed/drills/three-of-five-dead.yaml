@@ -7,6 +7,8 @@ steps:
   - pick 2 followers as dead
   - pick a follower as victim
   - cut victim
+  # Until it is NotReady, the scheduler could still place a replacement on it.
+  - await victim is delegated
   - power off chief, dead
   - await victim is delegated by others
   - await the workload is whole

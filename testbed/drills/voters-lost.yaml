@@ -9,9 +9,9 @@ steps:
   - power off chief, voters
   - await the leader is among victim, others
   - await site-1 is formed
+  - await the workload is whole
   - cut victim
   - await victim is delegated by others
-  - await the workload is whole
   - wait 1 grace
 expect:
   - the pods on chief, voters are rescheduled

@@ -102,6 +102,10 @@ impl World {
             Event::Retired(pod) => {
                 self.retired.insert(pod.clone());
             }
+            // What the hub said before its restart no longer counts.
+            Event::Done(Action::Wipe | Action::SetClock { .. }, nodes) => {
+                self.hubs.retain(|node, _| !nodes.contains(node));
+            }
             Event::Done(..) | Event::Gap(_) => {}
         }
         true

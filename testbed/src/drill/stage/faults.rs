@@ -5,6 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use holdfast_proto::names::PEER_PORT;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
 use tokio::time::timeout;
 
 use super::{PATIENCE, Stage};
@@ -14,8 +17,6 @@ use crate::{API_ADDRESSES, Impairment, Process, wait};
 
 /// How long a probe listens to silence. A working link answers within a millisecond.
 pub(super) const SILENCE: Duration = Duration::from_millis(300);
-/// How far a reported time may be from the one that a clock was set to.
-const CLOCK_TOLERANCE: f64 = 10.0;
 
 impl Stage<'_> {
     pub(super) async fn act_on(&self, node: &str, action: &Action) -> Result<()> {
@@ -66,27 +67,15 @@ impl Stage<'_> {
             Action::Wipe => self.wipe(host).await?,
             Action::Readdress => {
                 let address = cluster.change_address(host).await?.to_string();
-                self.once_connected(node, |world| match world.nodes.get(node) {
-                    Some(state) if state.address == address => Ok(()),
-                    _ => Err(format!("no effect: {node} does not report {address}")),
-                })
-                .await?;
+                let shown = |world: &World| match world.nodes.get(node) {
+                    Some(state) if state.address != address && is_connected(node, world) => {
+                        Err(format!("no effect: {node} does not report {address}"))
+                    }
+                    _ => Ok(()),
+                };
+                self.recorder.until(PATIENCE, shown).await?;
             }
-            &Action::SetClock { seconds } => {
-                cluster.set_clock(host, seconds).await?;
-                self.once_connected(node, |world| {
-                    let now = self.recorder.now().as_secs_f64() + seconds as f64;
-                    let shifted = world
-                        .leases
-                        .get(node)
-                        .is_some_and(|lease| (lease.renewed - now).abs() < CLOCK_TOLERANCE);
-                    // A hub never lets a lease's time go back, so only a later clock shows there.
-                    (shifted || seconds < 0)
-                        .then_some(())
-                        .ok_or_else(|| format!("no effect: {node}'s lease shows the old time"))
-                })
-                .await?;
-            }
+            &Action::SetClock { seconds } => self.set_clock(node, seconds).await?,
             Action::Move { pool } => {
                 let pool = pool.as_ref().map(|pool| self.names.on_cluster(pool));
                 cluster.set_pool(host, pool.as_deref()).await?;
@@ -132,6 +121,34 @@ impl Stage<'_> {
         futures::future::try_join_all(probes).await.map(drop)
     }
 
+    /// The restarted kubelet reports its time in the Node. The lease would not show an earlier one.
+    async fn set_clock(&self, node: &str, seconds: i64) -> Result<()> {
+        let host = self.names.on_cluster(node);
+        let offset = SignedDuration::from_secs(seconds);
+        let earliest = Timestamp::now() + offset - SignedDuration::from_secs(1);
+        self.cluster.set_clock(&host, seconds).await?;
+        if !self.recorder.look(|world| is_connected(node, world)) {
+            return Ok(());
+        }
+        let nodes = Api::<Node>::all(self.client.clone());
+        wait::until(
+            &format!("{node} to report its new time"),
+            PATIENCE,
+            || async {
+                let status = nodes.get(&host).await?.status.unwrap_or_default();
+                let mut times = status
+                    .conditions
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|condition| condition.last_heartbeat_time);
+                Ok(times
+                    .find(|time| (earliest..=Timestamp::now() + offset).contains(&time.0))
+                    .map(drop))
+            },
+        )
+        .await
+    }
+
     async fn wipe(&self, host: &str) -> Result<()> {
         let canary = self.cluster.hub_state_dir(host).join("drill-canary");
         tokio::fs::write(&canary, "").await?;
@@ -141,24 +158,6 @@ impl Stage<'_> {
             "no effect: {host}'s hub still has its files"
         );
         Ok(())
-    }
-
-    /// The cloud can only show a change on a node that it hears from.
-    async fn once_connected(
-        &self,
-        node: &str,
-        shown: impl Fn(&World) -> Result<(), String>,
-    ) -> Result<()> {
-        let connected = |world: &World| world.hosts.get(node).is_some_and(|host| host.connected());
-        self.recorder
-            .until(PATIENCE, |world| {
-                if connected(world) {
-                    shown(world)
-                } else {
-                    Ok(())
-                }
-            })
-            .await
     }
 
     async fn reaches(&self, host: &str, address: SocketAddr) -> bool {
@@ -174,4 +173,9 @@ impl Stage<'_> {
             Ok(Ok(_))
         )
     }
+}
+
+/// The cloud can only show a change on a node that it hears from.
+fn is_connected(node: &str, world: &World) -> bool {
+    world.hosts.get(node).is_some_and(|host| host.connected())
 }
