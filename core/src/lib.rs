@@ -4,6 +4,7 @@ pub mod ipam;
 pub mod policy;
 pub mod pool;
 pub mod readiness;
+pub mod routing;
 mod time;
 
 pub use time::Moment;

@@ -196,6 +196,12 @@ spec:
                   default such a registration is refused, and an administrator sets the labels.
                 nullable: true
                 type: boolean
+              siteRouting:
+                description: |-
+                  Whether hubs change the EndpointSlices that they serve, to follow the site's own failures
+                  and the topology annotations of Services. True by default.
+                nullable: true
+                type: boolean
             type: object
           status:
             description: What the controller and the pool's leader report.

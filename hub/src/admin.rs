@@ -22,6 +22,7 @@ pub(crate) struct Admin {
     pub(crate) cache: Arc<Cache>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) site: Site,
+    pub(crate) router: Arc<crate::proxy::Router>,
 }
 
 impl Admin {
@@ -75,6 +76,7 @@ impl Admin {
             "servesPods": self.site.serving_certificate.borrow().is_some(),
             "cache": self.cache.status(),
             "pool": *self.site.status.borrow(),
+            "routing": self.router.status(),
         })
     }
 

@@ -121,7 +121,9 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     tokio::spawn(access.follow());
 
     let metrics = Arc::new(Metrics::default());
+    let router = proxy::Router::start(cache.clone(), site.routing.clone());
     let settings = proxy::Settings {
+        router: router.clone(),
         node_name,
         state_dir,
         pods_listener: listen.pods,
@@ -161,6 +163,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         cache,
         metrics,
         site,
+        router,
     });
     tokio::spawn(listener::serve(
         sockets.admin,

@@ -12,6 +12,7 @@ use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
 pub use crate::pool::SiteStatus;
+pub(crate) use crate::pool::{PodPatch, Routing};
 pub(crate) use follow::{Cloud, Currency, Seen, follow};
 pub(crate) use own::{Failure, Own, answer};
 
@@ -48,6 +49,7 @@ pub struct Site {
     pub status: watch::Receiver<SiteStatus>,
     /// The node's pod addresses.
     pub addresses: Addresses,
+    pub(crate) routing: Routing,
 }
 
 /// Why the site's tasks could not start. A retry does not help.
@@ -89,7 +91,7 @@ pub async fn start(
     };
     let addresses = ipam::start(own.clone(), &settings.state_dir, &settings.ipam);
     readiness::start(own, settings.csi.clone(), addresses.clone());
-    let status = pool::start(pool::Parts {
+    let (status, routing) = pool::start(pool::Parts {
         node_name: settings.node_name.as_str().into(),
         file: settings.state_dir.join("pool"),
         listener,
@@ -104,5 +106,6 @@ pub async fn start(
         serving_certificate: serving.certificate,
         status,
         addresses: Addresses(addresses),
+        routing,
     })
 }

@@ -15,6 +15,11 @@ pub const NODE_RECORD: &str = "holdfast.dev/record";
 /// Pod annotation: the time limits that the controller lifted from its tolerations.
 pub const LIFTED_TOLERATIONS: &str = "holdfast.dev/lifted-tolerations";
 
+/// Service annotation: serve its clients only the endpoints in their `pool`, or on their `node`.
+pub const TOPOLOGY: &str = "holdfast.dev/topology";
+/// OpenYurt's Service annotation to the same effect as [`TOPOLOGY`].
+pub const OPENYURT_TOPOLOGY: &str = "openyurt.io/topologyKeys";
+
 /// Lease annotation: who renewed the lease in the node's place.
 pub const DELEGATED_BY: &str = "holdfast.dev/delegated-by";
 /// Lease annotation: [`DELEGATED_BY`] counts only while this equals `spec.renewTime`.

@@ -47,6 +47,10 @@ pub struct NodePoolSpec {
     /// The addresses of the members' pods. Without it, Holdfast leaves addresses alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ipam: Option<Ipam>,
+    /// Whether hubs change the EndpointSlices that they serve, to follow the site's own failures
+    /// and the topology annotations of Services. True by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site_routing: Option<bool>,
 }
 
 fn duration_schema(_: &mut SchemaGenerator) -> Schema {

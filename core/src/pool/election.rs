@@ -48,7 +48,7 @@ pub(super) struct Election {
     round: u64,
     node: RawNode<MemStorage>,
     timeout_ticks: usize,
-    dead: Vec<NodeName>,
+    dead: Option<Vec<NodeName>>,
     unsaved: bool,
     outbox: Vec<Message>,
 }
@@ -79,7 +79,7 @@ impl Election {
             node: RawNode::new(&config, restore(&roster, state)?, logger)?,
             round: state.round,
             roster,
-            dead: Vec::new(),
+            dead: None,
             unsaved: false,
             outbox: Vec::new(),
         };
@@ -106,9 +106,9 @@ impl Election {
         Some(&self.member(self.node.raft.leader_id)?.name)
     }
 
-    /// The committed verdict.
-    pub fn dead(&self) -> &[NodeName] {
-        &self.dead
+    /// The committed verdict, once the group has one.
+    pub fn dead(&self) -> Option<&[NodeName]> {
+        self.dead.as_deref()
     }
 
     pub fn handle_tick(&mut self) {
@@ -173,7 +173,7 @@ impl Election {
         if log.last_index() >= MAX_LOG_ENTRIES {
             return Err(Spent);
         }
-        if dead != self.dead && log.committed == log.last_index() {
+        if Some(dead) != self.dead() && log.committed == log.last_index() {
             let members = self.roster.members().iter();
             let flags = members.map(|member| u8::from(dead.contains(&member.name)));
             // Refused during a hand-over; the next leader proposes its own.
@@ -238,7 +238,7 @@ impl Election {
         if let Some(entry) = entries.iter().rfind(|entry| !entry.data.is_empty()) {
             let flagged = self.roster.members().iter().zip(entry.data.iter());
             let dead = flagged.filter(|(_, flag)| **flag == 1);
-            self.dead = dead.map(|(member, _)| member.name.clone()).collect();
+            self.dead = Some(dead.map(|(member, _)| member.name.clone()).collect());
         }
     }
 }

@@ -120,6 +120,7 @@ impl PoolHub {
         let since = self.attentive_since(now).unwrap_or(now);
         self.attentive = self.can_delegate().then_some((since, now));
         let standing = Standing {
+            cut_off: !self.access.uplink,
             can_delegate: self.can_delegate(),
             wants_delegate: self.kubelet.proof(now).is_some_and(|p| p.wants_delegate),
         };
@@ -286,9 +287,10 @@ impl PoolHub {
         self.seat.as_ref()?.election.leader()
     }
 
-    /// The members that the pool has agreed are dead.
+    /// The members that the pool has agreed are dead. A cut-off hub with no leader in reach goes
+    /// by its own calls.
     pub fn dead(&self) -> &[NodeName] {
-        self.seat.as_ref().map_or(&[], |seat| seat.election.dead())
+        self.seat.as_ref().map_or(&[], |seat| &seat.dead)
     }
 
     fn attentive_since(&self, now: Moment) -> Option<Moment> {
@@ -300,7 +302,8 @@ impl PoolHub {
         self.access.uplink && self.access.identity
     }
 
-    fn admit(&self, now: Moment, from: &NodeName) -> Result<(), Refusal> {
+    /// Whether the hub `from` may speak to this one.
+    pub fn admit(&self, now: Moment, from: &NodeName) -> Result<(), Refusal> {
         let member = self.roster().and_then(|roster| roster.member(from));
         if member.is_some() && *from != self.name {
             return Ok(());

@@ -12,7 +12,7 @@ const REPLY_LIFETIME: Duration = Duration::from_secs(4);
 /// A leader stops vouching for a peer that has been silent, or kept waiting, for this long.
 const OVERDUE: Duration = Duration::from_millis(2200);
 /// A peer whose kubelet has given no proof for this long is dead in the pool's eyes.
-const DEAD_AFTER: Duration = Duration::from_secs(6);
+const DEAD_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub(super) struct Peer {

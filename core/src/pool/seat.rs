@@ -20,6 +20,7 @@ const FORGOTTEN_AFTER: Duration = Duration::from_secs(3);
 /// What the hub as a whole can do and needs, at one tick.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Standing {
+    pub cut_off: bool,
     pub can_delegate: bool,
     pub wants_delegate: bool,
 }
@@ -30,7 +31,10 @@ pub(super) struct Seat {
     pub election: Election,
     /// In the roster's order. The hub's own entry is never used.
     peers: Vec<Peer>,
-    leading_since: Option<Moment>,
+    /// Since when the hub has called every member, to know who is dead.
+    surveying_since: Option<Moment>,
+    /// The pool's verdict, or with no leader in reach the hub's own.
+    pub dead: Vec<NodeName>,
     /// When a leader last vouched for the pool, and for whom it did not.
     assurance: Option<(Moment, Vec<NodeName>)>,
     last_called: Moment,
@@ -58,7 +62,8 @@ impl Seat {
             roster,
             own,
             election,
-            leading_since: None,
+            surveying_since: None,
+            dead: Vec::new(),
             assurance: None,
             last_called: now,
             last_hail: (now, own),
@@ -78,6 +83,8 @@ impl Seat {
                 *kept = peer;
             }
         }
+        self.dead = previous.dead;
+        self.dead.retain(|name| self.roster.member(name).is_some());
         self.assurance = previous.assurance;
         self.last_called = previous.last_called;
         if previous.election.leads() {
@@ -99,11 +106,20 @@ impl Seat {
 
     pub fn handle_tick(&mut self, now: Moment, standing: Standing) {
         self.election.handle_tick();
-        let leads = self.election.leads();
-        self.leading_since = leads.then(|| self.leading_since.unwrap_or(now));
-        if let Some(since) = self.leading_since
-            && self.lead(now, since, standing).is_err()
+        let (leads, led) = (self.election.leads(), self.election.leader().is_some());
+        // A cut-off hub routes by who is dead, so on the small side of a split it finds out itself.
+        let surveys = leads || (standing.cut_off && !led);
+        self.surveying_since = surveys.then(|| self.surveying_since.unwrap_or(now));
+        if let Some(since) = self.surveying_since {
+            self.dead = self.found_dead(now, since);
+        } else if let Some(agreed) = self
+            .election
+            .dead()
+            .filter(|dead| led && *dead != self.dead)
         {
+            self.dead = agreed.to_vec();
+        }
+        if leads && self.lead(now, standing).is_err() {
             self.start_next_round();
         }
         if standing.wants_delegate && now.since(self.last_called) >= FORGOTTEN_AFTER {
@@ -111,7 +127,7 @@ impl Seat {
         }
     }
 
-    fn lead(&mut self, now: Moment, since: Moment, standing: Standing) -> Result<(), Spent> {
+    fn lead(&mut self, now: Moment, standing: Standing) -> Result<(), Spent> {
         if !standing.can_delegate {
             let fit = |(seat, _, peer): &(usize, &NodeName, &Peer)| {
                 self.roster.members().get(*seat).is_some_and(|m| m.voter)
@@ -122,13 +138,15 @@ impl Seat {
                 self.election.hand_over(seat);
             }
         }
-        let dead_so_far = |name: &NodeName| self.election.dead().contains(name);
-        let dead: Vec<NodeName> = self
-            .others()
-            .filter(|(_, name, peer)| peer.is_dead(now, since).unwrap_or(dead_so_far(name)))
-            .map(|(_, name, _)| name.clone())
-            .collect();
-        self.election.propose_dead(&dead)
+        self.election.propose_dead(&self.dead)
+    }
+
+    fn found_dead(&self, now: Moment, calling_since: Moment) -> Vec<NodeName> {
+        let dead = self.others().filter(|(_, name, peer)| {
+            let found = peer.is_dead(now, calling_since);
+            found.unwrap_or_else(|| self.dead.contains(name))
+        });
+        dead.map(|(_, name, _)| name.clone()).collect()
     }
 
     fn hail(&mut self, now: Moment) {
@@ -160,7 +178,8 @@ impl Seat {
         let due: Vec<usize> = self
             .others()
             .filter(|(_, name, peer)| {
-                let duty = leads || (can_delegate && !self.is_assured(now, name));
+                let duty =
+                    self.surveying_since.is_some() || (can_delegate && !self.is_assured(now, name));
                 (duty || peer.is_urgent()) && peer.call_is_due(now, period)
             })
             .map(|(seat, ..)| seat)

@@ -3,6 +3,7 @@
 //! The cache lives in memory, compressed and encrypted. [`store`] copies it to sled behind its
 //! back, so no request waits for the disk, and a broken disk costs only what a restart would keep.
 
+mod census;
 mod documents;
 mod events;
 mod lookup;

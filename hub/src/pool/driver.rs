@@ -9,9 +9,11 @@ use holdfast_core::pool::{
     Access, Answer, Attempt, Call, Delegation, NodeName, Output, PoolHub, RaftMessage, Refusal,
     TICK,
 };
+use holdfast_core::routing::{Bulletin, Knowledge};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::MissedTickBehavior;
 
+use super::gossip::{Gossip, PodPatch};
 use super::journal::Journal;
 use super::links::Links;
 use super::status::{self, SiteStatus};
@@ -36,6 +38,12 @@ pub enum Input {
     Call(Caller, Call, oneshot::Sender<Result<Answer, Refusal>>),
     Reply(NodeName, u64, Result<Answer, Refusal>),
     RenewalEnded(Delegation, Result<(), delegate::Error>),
+    Bulletin(
+        Caller,
+        Bulletin,
+        oneshot::Sender<Result<Option<Bulletin>, Refusal>>,
+    ),
+    BulletinReply(NodeName, Bulletin),
 }
 
 pub struct Driver {
@@ -44,7 +52,8 @@ pub struct Driver {
     inbox: mpsc::Sender<Input>,
     inputs: mpsc::Receiver<Input>,
     links: Links,
-    journal: Journal,
+    journal: Journal<holdfast_core::pool::Saved>,
+    gossip: Gossip,
     delegations: status::Delegations,
     identity: Keeper,
     cloud: Cloud,
@@ -67,6 +76,10 @@ impl Driver {
             inputs,
             links: Links::new(parts.trust.clone(), parts.identity.clone(), parts.peer_port),
             journal,
+            gossip: Gossip::new(
+                parts.node_name.clone(),
+                parts.file.with_file_name("routing"),
+            ),
             delegations: status::Delegations::default(),
             identity: parts.identity.clone(),
             cloud: parts.cloud.clone(),
@@ -80,7 +93,11 @@ impl Driver {
         self.status.subscribe()
     }
 
-    pub async fn run(mut self, mut heartbeat: PoolEnd) {
+    pub fn knowledge(&self) -> watch::Receiver<Option<Arc<Knowledge>>> {
+        self.gossip.knowledge()
+    }
+
+    pub async fn run(mut self, mut heartbeat: PoolEnd, mut patches: mpsc::Receiver<PodPatch>) {
         let mut ticks = tokio::time::interval(TICK);
         // Ticks made up for after a pause would start elections against a healthy leader.
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -90,6 +107,11 @@ impl Driver {
                     self.read_cloud();
                     self.hub.handle_tick(self.now());
                     self.publish(&heartbeat.testimony);
+                    self.spread_reports();
+                }
+                Some(patch) = patches.recv() => {
+                    let now = self.now();
+                    self.gossip.reports.handle_patch(now, &patch.uid, patch.status, patch.stored);
                 }
                 Ok(()) = heartbeat.renewals.changed() => {
                     if let Some(renewal) = *heartbeat.renewals.borrow_and_update() {
@@ -115,9 +137,12 @@ impl Driver {
         let pool = self.cloud.pool.borrow_and_update();
         if node_current && outside {
             self.hub.handle_roster(now, None);
+            self.gossip.switch(true);
         } else if pool.has_changed() && pool.currency == Currency::Current {
             let roster = pool.object.as_deref().and_then(wire::published_roster);
             self.hub.handle_roster(now, roster.map(Arc::new));
+            let site_routing = pool.object.as_ref().and_then(|pool| pool.spec.site_routing);
+            self.gossip.switch(site_routing.unwrap_or(true));
         }
         if pool.currency == Currency::Refused {
             self.identity.report_refusal();
@@ -151,6 +176,17 @@ impl Driver {
             Input::Call(caller, call, reply) => {
                 let result = self.hub.handle_call(now, &caller.node, call);
                 self.respond(caller, result, reply);
+            }
+            Input::Bulletin(caller, bulletin, reply) => {
+                let reports = &mut self.gossip.reports;
+                let result = self.hub.admit(now, &caller.node).map(|()| {
+                    reports.handle_bulletin(now, &caller.node, bulletin);
+                    reports.bulletin_for(&caller.node)
+                });
+                self.respond(caller, result, reply);
+            }
+            Input::BulletinReply(from, bulletin) => {
+                self.gossip.reports.handle_bulletin(now, &from, bulletin)
             }
             Input::Reply(from, nonce, reply) => self.hub.handle_reply(now, &from, nonce, reply),
             Input::RenewalEnded(delegation, result) => {
@@ -195,6 +231,18 @@ impl Driver {
                 self.spawn(async move {
                     let result = delegate::renew(client, &me, &delegation, deadline).await;
                     Some(Input::RenewalEnded(delegation, result))
+                });
+            }
+        }
+    }
+
+    fn spread_reports(&mut self) {
+        let (now, uplink) = (self.now(), *self.uplink.borrow() == Uplink::Up);
+        for (to, bulletin) in self.gossip.handle_tick(now, &self.hub, uplink) {
+            let member = self.hub.roster().and_then(|roster| roster.member(&to));
+            if let Some(link) = member.and_then(|member| self.links.to(member)) {
+                self.spawn(async move {
+                    Some(Input::BulletinReply(to, link.exchange(bulletin).await?))
                 });
             }
         }

@@ -1,9 +1,10 @@
-//! Keeps the roster and the Raft state on disk, without ever making a roll call wait.
+//! Keeps a part of the pool's state on disk, without ever making a roll call wait.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use holdfast_core::pool::Saved;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use crate::state_file;
@@ -11,9 +12,9 @@ use crate::state_file;
 const FORMAT: u32 = 1;
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 
-pub struct Journal {
+pub struct Journal<T> {
     /// The latest state, and its number.
-    wanted: watch::Sender<(u64, Option<Saved>)>,
+    wanted: watch::Sender<(u64, Option<T>)>,
     /// The number of the latest state that a write has ended for.
     written: watch::Receiver<u64>,
 }
@@ -24,11 +25,11 @@ pub struct Barrier {
     written: watch::Receiver<u64>,
 }
 
-impl Journal {
+impl<T: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Journal<T> {
     /// Also gives what the last run saved. A pool recovers from a member that has lost it.
-    pub fn open(file: PathBuf) -> (Self, Option<Saved>) {
+    pub fn open(file: PathBuf) -> (Self, Option<T>) {
         let saved = state_file::load(&file, FORMAT).unwrap_or_else(|error| {
-            tracing::warn!(%error, "starting without the pool's state; the cloud will send the members again");
+            tracing::warn!(%error, "starting without this state of the pool; the cloud will send it again");
             None
         });
         let (wanted, to_write) = watch::channel((0, None));
@@ -37,7 +38,7 @@ impl Journal {
         (Self { wanted, written }, saved.flatten())
     }
 
-    pub fn save(&self, saved: Option<Saved>) {
+    pub fn save(&self, saved: Option<T>) {
         self.wanted
             .send_modify(|wanted| *wanted = (wanted.0 + 1, saved));
     }
@@ -61,9 +62,9 @@ impl Barrier {
 
 /// A failed write lets the messages pass too. A forgotten vote can at worst make two leaders,
 /// which renew a lease twice; a pool whose disks are full would otherwise have none.
-async fn write_each(
+async fn write_each<T: Clone + Serialize + Send + 'static>(
     file: PathBuf,
-    mut wanted: watch::Receiver<(u64, Option<Saved>)>,
+    mut wanted: watch::Receiver<(u64, Option<T>)>,
     progress: watch::Sender<u64>,
 ) {
     let mut failing = false;

@@ -10,6 +10,7 @@ use futures::FutureExt;
 use holdfast_core::pool::{
     Answer, CALL_TIMEOUT, Call, Member, NodeName, RaftMessage, Refusal, Roster,
 };
+use holdfast_core::routing::Bulletin;
 use holdfast_proto::peer::peer_client::PeerClient;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
@@ -127,6 +128,15 @@ impl Link {
             Ok(answer) => Some(Ok(wire::answer_from_wire(answer))),
             Err(status) => wire::refusal_from_wire(&status).map(Err),
         }
+    }
+
+    /// `None` if no reply came.
+    pub async fn exchange(self: Arc<Self>, bulletin: Bulletin) -> Option<Bulletin> {
+        let mut client = self.client();
+        let reply = self
+            .finish(client.exchange(wire::bulletin_to_wire(bulletin)))
+            .await;
+        reply.ok().map(wire::bulletin_from_wire)
     }
 
     async fn finish<T>(

@@ -2,6 +2,7 @@
 
 mod delegate;
 mod driver;
+mod gossip;
 mod journal;
 mod links;
 mod server;
@@ -12,9 +13,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use holdfast_core::pool::NodeName;
+use holdfast_core::routing::Knowledge;
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
+pub use gossip::PodPatch;
 pub use server::listen;
 pub use status::SiteStatus;
 
@@ -37,8 +40,17 @@ pub struct Parts {
     pub heartbeat: PoolEnd,
 }
 
+/// Where the pool and the proxy's routing meet.
+#[derive(Clone, Debug)]
+pub struct Routing {
+    /// What the site knows; `None` while routing is switched off.
+    pub(crate) knowledge: watch::Receiver<Option<Arc<Knowledge>>>,
+    /// Takes what the kubelet reports of its pods.
+    pub(crate) patches: mpsc::Sender<PodPatch>,
+}
+
 /// Starts the pool's tasks.
-pub fn start(parts: Parts) -> Result<watch::Receiver<SiteStatus>, rustls::Error> {
+pub fn start(parts: Parts) -> Result<(watch::Receiver<SiteStatus>, Routing), rustls::Error> {
     let tls = parts.trust.server_config(&parts.identity)?;
     let (inbox, driver) = driver::Driver::new(&parts);
     let status = driver.status();
@@ -48,6 +60,7 @@ pub fn start(parts: Parts) -> Result<watch::Receiver<SiteStatus>, rustls::Error>
         status.clone(),
         parts.cloud,
     ));
-    tokio::spawn(driver.run(parts.heartbeat));
-    Ok(status)
+    let (knowledge, (patches, patched)) = (driver.knowledge(), mpsc::channel(64));
+    tokio::spawn(driver.run(parts.heartbeat, patched));
+    Ok((status, Routing { knowledge, patches }))
 }

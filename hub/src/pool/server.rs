@@ -130,6 +130,18 @@ impl Peer for Connection {
         Ok(Response::new(peer::Received {}))
     }
 
+    async fn exchange(
+        &self,
+        request: Request<peer::Bulletin>,
+    ) -> Result<Response<peer::Bulletin>, Status> {
+        let bulletin = wire::bulletin_from_wire(request.into_inner());
+        let reply = self
+            .ask(|caller, reply| Input::Bulletin(caller, bulletin, reply))
+            .await?;
+        let reply = reply.ok_or_else(|| Status::unavailable("the members have just changed"))?;
+        Ok(Response::new(wire::bulletin_to_wire(reply)))
+    }
+
     async fn roll_call(
         &self,
         request: Request<peer::Call>,

@@ -7,6 +7,7 @@ use holdfast_core::pool::{
     Abstention, Answer, Call, Group, Member, NodeName, Proof, RaftMessage, Refusal, Roster,
     RosterError, Testimony,
 };
+use holdfast_core::routing::{Bulletin, Edition, PodReport, PodStatus};
 use holdfast_proto::names::{ALIVE_PEERS, NO_WITNESS};
 use holdfast_proto::node_pool::NodePool;
 use holdfast_proto::peer;
@@ -111,6 +112,45 @@ pub fn answer_from_wire(answer: peer::Answer) -> Answer {
     }
 }
 
+pub fn bulletin_to_wire(bulletin: Bulletin) -> peer::Bulletin {
+    let edition = |Edition { run, serial }| Some(peer::Edition { run, serial });
+    let report = |pod: &PodReport| peer::PodReport {
+        uid: pod.uid.clone(),
+        ready: pod.status.ready,
+        addresses: texts(pod.status.addresses.as_deref().unwrap_or_default()),
+        stored: pod.stored,
+    };
+    peer::Bulletin {
+        edition: edition(bulletin.edition),
+        reports: bulletin.pods.map(|pods| peer::PodReports {
+            pods: pods.iter().map(report).collect(),
+        }),
+        held: edition(bulletin.held),
+    }
+}
+
+pub fn bulletin_from_wire(bulletin: peer::Bulletin) -> Bulletin {
+    let edition = |edition: Option<peer::Edition>| {
+        let peer::Edition { run, serial } = edition.unwrap_or_default();
+        Edition { run, serial }
+    };
+    let report = |pod: peer::PodReport| PodReport {
+        status: PodStatus {
+            ready: pod.ready,
+            addresses: Some(ip_addresses(&pod.addresses)).filter(|all| !all.is_empty()),
+        },
+        uid: pod.uid,
+        stored: pod.stored,
+    };
+    Bulletin {
+        edition: edition(bulletin.edition),
+        pods: bulletin
+            .reports
+            .map(|reports| reports.pods.into_iter().map(report).collect()),
+        held: edition(bulletin.held),
+    }
+}
+
 pub fn refusal_to_wire(refusal: Refusal) -> Status {
     let mut status = Status::permission_denied("not a member of this hub's pool");
     if refusal.kubelet_alive {
@@ -162,17 +202,17 @@ pub fn annotations(testimony: &Testimony) -> heartbeat::Testimony {
     abstention.into_iter().chain(alive).collect()
 }
 
-/// An address that does not parse is of no use, and the member may have others.
 fn member(name: &str, addresses: &[String], voter: bool) -> Member {
-    let addresses = addresses
-        .iter()
-        .filter_map(|address| address.parse().ok())
-        .collect();
     Member {
         name: name.into(),
-        addresses,
+        addresses: ip_addresses(addresses),
         voter,
     }
+}
+
+/// An address that does not parse is of no use, and there may be others.
+fn ip_addresses(texts: &[String]) -> Vec<std::net::IpAddr> {
+    texts.iter().filter_map(|text| text.parse().ok()).collect()
 }
 
 pub fn texts(items: &[impl ToString]) -> Vec<String> {

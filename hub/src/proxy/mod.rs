@@ -10,6 +10,7 @@ mod list;
 mod object;
 mod overlay;
 mod reply;
+mod routing;
 mod token;
 mod upgrade;
 mod upkeep;
@@ -33,6 +34,7 @@ use self::lease::LeaseKeeper;
 use self::overlay::Overlay;
 use self::reply::Refusal;
 pub(crate) use self::reply::Reply;
+pub(crate) use self::routing::Router;
 use crate::api::request::{ApiRequest, Resource};
 use crate::body::Payload;
 use crate::cache::{Cache, Identity};
@@ -51,6 +53,7 @@ pub(crate) struct Proxy {
     cache: Arc<Cache>,
     lease: LeaseKeeper,
     overlay: Option<Overlay>,
+    router: Arc<Router>,
     metrics: Arc<Metrics>,
     open_requests: Arc<Semaphore>,
     event_queued: Notify,
@@ -60,6 +63,7 @@ pub(crate) struct Settings<'a> {
     pub(crate) node_name: &'a str,
     pub(crate) state_dir: &'a Path,
     pub(crate) pods_listener: Option<SocketAddr>,
+    pub(crate) router: Arc<Router>,
 }
 
 impl Proxy {
@@ -76,6 +80,7 @@ impl Proxy {
             cache,
             lease: LeaseKeeper::new(settings.node_name, settings.state_dir, heartbeat),
             overlay: settings.pods_listener.map(Overlay::new),
+            router: settings.router,
             metrics,
             open_requests: Arc::new(Semaphore::new(MAX_OPEN_REQUESTS)),
             event_queued: Notify::new(),
@@ -98,7 +103,7 @@ impl Proxy {
                         .map_err(|_| Refusal::Busy)?,
                 ),
             };
-            let reply = dispatch(exchange, read_body(body).await?).await?;
+            let reply = routing::around(exchange, read_body(body).await?, dispatch).await?;
             Ok::<_, Refusal>(reply.map(|body| crate::body::holding(body, slot)))
         };
         let (reply, source) = match answer.await {

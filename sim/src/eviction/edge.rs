@@ -5,7 +5,10 @@ use holdfast_core::pool::{
     Answer, Call, Delegation, Output, PoolHub, RaftMessage, Refusal, Saved, TICK,
 };
 
+use holdfast_core::routing::{Bulletin, Reports};
+
 use super::Plant;
+use super::routing::Backend;
 use super::uplink::{Belief, CloudEvent};
 use super::world::{Event, Ms, World, moment};
 
@@ -18,6 +21,8 @@ pub enum EdgeEvent {
     Reply(usize, u64, Result<Answer, Refusal>),
     RenewalEnded(Delegation, bool),
     Cloud(CloudEvent),
+    /// From whom, and whether it asks for a reply.
+    Bulletin(usize, Bulletin, bool),
 }
 
 #[derive(Default)]
@@ -35,6 +40,11 @@ pub struct Edge {
     pub slow: bool,
     pub clock_error_days: i64,
     pub belief: Belief,
+    pub power_lost: Ms,
+    pub reports: Option<Reports>,
+    pub backend: Backend,
+    /// Whether each node's backend is failing, in this hub's copy of the cloud's list.
+    pub cached_failing: Vec<bool>,
 }
 
 impl Edge {
@@ -71,6 +81,7 @@ impl World {
             self.rng.u64(..),
             logger,
         ));
+        edge.reports = Some(Reports::new(self.names[node].clone(), self.rng.u64(1..)));
         edge.booted = self.now;
         edge.belief = Belief::default();
         let phase = self.rng.u64(..200);
@@ -100,6 +111,7 @@ impl World {
         if matches!(event, EdgeEvent::Tick) {
             self.tell(node, TICK.as_millis() as Ms, EdgeEvent::Tick);
             self.follow_cloud(node);
+            self.spread_reports(node);
         }
         let now = self.edges[node].clock(self.now);
         let Some(hub) = &mut self.edges[node].hub else {
@@ -126,6 +138,9 @@ impl World {
                     self.transmit(node, from, reply);
                 }
             }
+            EdgeEvent::Bulletin(from, bulletin, wants_reply) => {
+                self.take_bulletin(node, from, bulletin, wants_reply)
+            }
             EdgeEvent::Cloud(event) => self.handle_cloud(node, event),
         }
         while let Some(output) = self.edges[node].hub.as_mut().and_then(PoolHub::poll_output) {
@@ -147,7 +162,7 @@ impl World {
         }
     }
 
-    fn transmit(&mut self, from: usize, to: usize, event: EdgeEvent) {
+    pub fn transmit(&mut self, from: usize, to: usize, event: EdgeEvent) {
         let roll_call = !matches!(event, EdgeEvent::Raft(..));
         if self.edges[from].certified
             && self.edges[to].certified

@@ -18,6 +18,8 @@ pub enum Fault {
     WipeDisk(usize),
     KubeletDead(usize, bool),
     ClockError(usize, i64),
+    /// The node's backend fails its probe, or recovers.
+    Probe(usize),
     Move(usize, Option<usize>),
     /// Nodes whose bit differs cannot reach each other.
     SplitLan(u128),
@@ -59,7 +61,7 @@ impl World {
         let node = leader.unwrap_or(self.rng.usize(..size));
         let longest = [3, 15, 60, 200][self.rng.usize(..4)] * SECOND;
         let span = self.rng.u64(100..longest);
-        match self.rng.u8(..24) {
+        match self.rng.u8(..27) {
             0..5 => self.during(span, Fault::Cut(node), Fault::Heal(node)),
             5..8 => self.cut_nearly_all(node, span),
             8..11 => self.during(span, Fault::PowerOff(node), Fault::PowerOn(node)),
@@ -98,6 +100,7 @@ impl World {
             19 => self.during(span, Fault::RoughLan(true), Fault::RoughLan(false)),
             20 => self.during(span, Fault::Slow(node, true), Fault::Slow(node, false)),
             21 => self.flap(node),
+            24.. => self.during(span, Fault::Probe(node), Fault::Probe(node)),
             _ if !self.promise.controller_has_rested(self.now) => {}
             22 => self.during(
                 span.min(5 * SECOND),
@@ -142,14 +145,21 @@ impl World {
             self.tally.faults += 1;
             self.trace(format_args!("FAULT {fault:?}"));
         }
+        if !matches!(fault, Fault::Any | Fault::PowerOff(_) | Fault::Probe(_)) {
+            self.promise.last_upset = self.promise.last_upset.max(self.now);
+        }
+        self.promise.moved |= matches!(fault, Fault::Move(..));
         let size = self.names.len();
         match fault {
+            Fault::Probe(node) => self.edges[node].backend.toggle(),
             Fault::Any => self.draw(),
             Fault::Cut(node) => self.edges[node].cut = true,
             Fault::Heal(node) => self.edges[node].cut = false,
             Fault::Slow(node, slow) => self.edges[node].slow = slow,
             Fault::PowerOff(node) => {
-                self.edges[node].powered_off = true;
+                if !std::mem::replace(&mut self.edges[node].powered_off, true) {
+                    self.edges[node].power_lost = self.now;
+                }
                 self.stop_hub(node);
             }
             Fault::PowerOn(node) => {
@@ -160,6 +170,7 @@ impl World {
             Fault::StartHub(node) => self.start_hub(node),
             Fault::FreezeHub(node, span) => {
                 let until = (self.now + span).min(self.promise.faults_end);
+                self.promise.last_upset = self.promise.last_upset.max(until);
                 self.edges[node].frozen_until = self.edges[node].frozen_until.max(until);
             }
             Fault::WipeDisk(node) => {

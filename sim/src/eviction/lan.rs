@@ -28,6 +28,10 @@ impl Lan {
         self.blocked.fill(false);
     }
 
+    pub fn is_whole(&self) -> bool {
+        !self.blocked.contains(&true)
+    }
+
     pub fn joins(&self, a: usize, b: usize) -> bool {
         !self.blocked[a * self.size + b] && !self.blocked[b * self.size + a]
     }

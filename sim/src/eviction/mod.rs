@@ -7,6 +7,7 @@ mod edge;
 mod faults;
 mod lan;
 mod promise;
+mod routing;
 mod stock;
 #[cfg(test)]
 mod tests;
@@ -34,6 +35,10 @@ pub enum Plant {
     NoExclusion,
     /// The controller leaves a lost node's pods ready.
     NoUnready,
+    /// Hubs do not pass on what their kubelets report.
+    NoBulletins,
+    /// Hubs route as if no peer were dead.
+    NoVerdict,
 }
 
 /// What a run did, so that a run in which nothing happened is not taken for a proof.
@@ -86,6 +91,8 @@ pub enum Guarantee {
     OneLeader,
     /// When all faults have ended, each pool has a leader and nothing of Holdfast's is left.
     Recovery,
+    /// A hub's endpoints follow the site's deaths and pod reports, and then the cloud again.
+    SiteRouting,
 }
 
 /// A broken guarantee.

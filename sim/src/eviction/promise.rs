@@ -30,6 +30,10 @@ pub struct Promise {
     /// After a lost disk, a member may vote twice in one term.
     pub votes_forgotten: bool,
     pub faults_end: Ms,
+    /// The last fault but a power cut or a failing pod, which are what routing is timed against.
+    pub last_upset: Ms,
+    /// Whether a node has changed its pool, after which hubs may differ on who belongs to it.
+    pub moved: bool,
 }
 
 impl Promise {
@@ -41,6 +45,8 @@ impl Promise {
             controller_away: 0,
             votes_forgotten: false,
             faults_end: 0,
+            last_upset: 0,
+            moved: false,
         }
     }
 

@@ -34,6 +34,7 @@ fn each_planted_fault_breaks_its_guarantee() {
             Plant::ImmortalKubelet | Plant::NoExclusion | Plant::NoUnready => {
                 Guarantee::NoMissedEviction
             }
+            Plant::NoBulletins | Plant::NoVerdict => Guarantee::SiteRouting,
             _ => Guarantee::NoWrongEviction,
         };
         let mut violations = (0..3000).filter_map(|seed| run(seed, Some(plant), false).err());

@@ -161,6 +161,7 @@ impl World {
             }
         }
         self.check_recovery();
+        self.check_routing_recovered();
         self.violation.map_or(Ok(self.tally), Err)
     }
 
@@ -175,6 +176,7 @@ impl World {
                 self.survey();
                 self.stock_step();
                 self.controller_step();
+                self.check_routing();
             }
         }
     }

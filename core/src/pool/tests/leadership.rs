@@ -93,3 +93,18 @@ fn the_log_stays_short_however_often_the_verdict_changes() {
         (vec![0], &[][..])
     );
 }
+
+#[test]
+fn each_side_of_a_dark_split_finds_the_other_dead_within_ten_seconds() {
+    let mut site = Site::settled(5);
+    (0..5).for_each(|index| site.set_uplink(index, false));
+    site.hosts[3].segment = 1;
+    site.hosts[4].segment = 1;
+    site.run(9);
+    assert_eq!(site.hosts[1].hub.dead(), [name(3), name(4)]);
+    assert_eq!(site.hosts[4].hub.dead(), [name(0), name(1), name(2)]);
+    site.hosts[3].segment = 0;
+    site.hosts[4].segment = 0;
+    site.run(4);
+    assert!(site.hosts.iter().all(|host| host.hub.dead().is_empty()));
+}

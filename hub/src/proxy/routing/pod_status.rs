@@ -1,0 +1,79 @@
+//! Reads the kubelet's patches to its pods' status as they pass.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use holdfast_core::routing::PodStatus;
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use crate::proxy::reply::{Refusal, Reply};
+use crate::site::PodPatch;
+
+/// A patch that the cloud has not answered by now is passed on without waiting for it.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// The pod's UID, and what a strategic merge patch sets. It names only what differs from the pod
+/// as the kubelet has just read it.
+pub(super) fn parse(patch: &[u8]) -> Option<(String, PodStatus)> {
+    let patch: Value = serde_json::from_slice(patch).ok()?;
+    let status = patch.get("status")?;
+    let list = |key: &str| status.get(key).and_then(Value::as_array);
+    let address = |value: &Value| value.as_str()?.parse::<IpAddr>().ok();
+    let ready = list("conditions")
+        .into_iter()
+        .flatten()
+        .find(|condition| condition["type"] == "Ready");
+    // The order names every address, the list only those that come or go.
+    let all = list("$setElementOrder/podIPs")
+        .or(list("podIPs"))
+        .into_iter()
+        .flatten();
+    let mut addresses: Vec<IpAddr> = all
+        .filter(|entry| entry.get("$patch").is_none())
+        .filter_map(|entry| address(&entry["ip"]))
+        .take(2)
+        .collect();
+    if addresses.is_empty() {
+        addresses.extend(address(&status["podIP"]));
+    }
+    let status = PodStatus {
+        ready: ready.and_then(|condition| Some(condition["status"].as_str()? == "True")),
+        addresses: Some(addresses).filter(|addresses| !addresses.is_empty()),
+    };
+    Some((patch["metadata"]["uid"].as_str()?.to_owned(), status))
+}
+
+/// Waits for the patch's answer, and tells the pool of the patch and its fate.
+pub(super) async fn report(
+    pool: &mpsc::Sender<PodPatch>,
+    patch: Option<(String, PodStatus)>,
+    answer: impl Future<Output = Result<Reply, Refusal>>,
+) -> Result<Reply, Refusal> {
+    let Some((uid, status)) = patch else {
+        return answer.await;
+    };
+    let tell = async |stored: bool| {
+        let patch = PodPatch {
+            uid: uid.clone(),
+            status: status.clone(),
+            stored,
+        };
+        pool.send(patch).await.ok();
+    };
+    let mut answer = std::pin::pin!(answer);
+    let answer = match tokio::time::timeout(PATIENCE, &mut answer).await {
+        Ok(answer) => answer,
+        Err(_) => {
+            tell(false).await;
+            answer.await
+        }
+    };
+    match answer.as_ref().map(|reply| reply.status().as_u16()) {
+        Ok(200..300) => tell(true).await,
+        Ok(401 | 429 | 500..) | Err(_) => tell(false).await,
+        // The cloud has heard it and said no: the pod is gone, or is not this node's.
+        Ok(_) => {}
+    }
+    answer
+}

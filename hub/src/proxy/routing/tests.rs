@@ -1,0 +1,144 @@
+use std::sync::Arc;
+
+use holdfast_core::routing::{Knowledge, PodStatus, Topology};
+use serde_json::{Value, json};
+
+use super::mark::{self, Mark};
+use super::plan::Plan;
+use super::pod_status;
+use super::slice::{self, Slice};
+use super::steering::Steering;
+use crate::api::accept::Encoding;
+use crate::wire::object::Object;
+
+fn json_object(bytes: &[u8]) -> Object<'_> {
+    Object {
+        encoding: Encoding::Json,
+        bytes,
+    }
+}
+
+fn slice_on(name: &str, node: &str, address: &str) -> Vec<u8> {
+    let labels = json!({"kubernetes.io/service-name": "web"});
+    let metadata =
+        json!({"namespace": "shop", "name": name, "resourceVersion": "7", "labels": labels});
+    let endpoint = json!({"addresses": [address], "nodeName": node, "future": 1});
+    json!({"metadata": metadata, "endpoints": [endpoint], "future": 2})
+        .to_string()
+        .into()
+}
+
+fn b_is_dead() -> Arc<Steering> {
+    let knowledge = Knowledge {
+        node: "a".into(),
+        members: ["a".into(), "b".into()].into(),
+        cut_off: true,
+        dead: ["b".into()].into(),
+        pods: Default::default(),
+    };
+    Arc::new(Steering::new(Some(Arc::new(knowledge)), Default::default()))
+}
+
+#[test]
+fn a_service_is_judged_over_all_its_slices_of_one_family() {
+    let on_dead = slice_on("web-1", "b", "10.0.0.2");
+    let steer = |sibling: &[u8]| {
+        Plan::new(b_is_dead(), Slice::read(json_object(sibling))).steer(json_object(&on_dead))
+    };
+    assert!(steer(&slice_on("web-2", "a", "fd00::1")).is_none());
+    let steered = steer(&slice_on("web-2", "a", "10.0.0.1")).unwrap();
+    let served: Value = serde_json::from_slice(&steered.bytes).unwrap();
+    let conditions = json!({"ready": false, "serving": false});
+    assert_eq!(
+        served["endpoints"],
+        json!([{"addresses": ["10.0.0.2"], "nodeName": "b", "future": 1, "conditions": conditions}])
+    );
+    assert_eq!(served["future"], 2);
+    assert_eq!(served["metadata"]["resourceVersion"], steered.mark.on(7));
+}
+
+#[test]
+fn a_mark_comes_off_a_request_and_nothing_else_does() {
+    let mark = Mark::of("anything");
+    let mut uri = format!("/x?watch=true&resourceVersion={}&limit=5", mark.on(12))
+        .parse()
+        .unwrap();
+    assert_eq!(mark::take_from(&mut uri), Some(mark));
+    assert_eq!(uri, "/x?watch=true&resourceVersion=12&limit=5");
+    assert_eq!(mark::take_from(&mut uri), None);
+}
+
+#[test]
+fn topologies_in_both_spellings() {
+    let cases = [
+        (json!({}), Topology::Cluster),
+        (json!({"holdfast.dev/topology": "pool"}), Topology::Pool),
+        (json!({"holdfast.dev/topology": "node"}), Topology::Node),
+        (
+            json!({"holdfast.dev/topology": "galaxy"}),
+            Topology::Cluster,
+        ),
+        (
+            json!({"openyurt.io/topologyKeys": "openyurt.io/nodepool"}),
+            Topology::Pool,
+        ),
+        (
+            json!({"openyurt.io/topologyKeys": "kubernetes.io/zone"}),
+            Topology::Pool,
+        ),
+        (
+            json!({"openyurt.io/topologyKeys": "kubernetes.io/hostname"}),
+            Topology::Node,
+        ),
+        (
+            json!({"holdfast.dev/topology": "pool", "openyurt.io/topologyKeys": "kubernetes.io/hostname"}),
+            Topology::Pool,
+        ),
+    ];
+    for (annotations, expected) in cases {
+        let service = json!({"metadata": {"annotations": annotations}}).to_string();
+        assert_eq!(
+            slice::service_rules(json_object(service.as_bytes()))
+                .unwrap()
+                .topology,
+            expected,
+            "{service}"
+        );
+    }
+}
+
+#[test]
+fn what_a_kubelets_patch_says() {
+    let said = |status: Value| {
+        pod_status::parse(
+            json!({"metadata": {"uid": "u"}, "status": status})
+                .to_string()
+                .as_bytes(),
+        )
+        .unwrap()
+        .1
+    };
+    let conditions = json!([{"type": "ContainersReady", "status": "True"}, {"type": "Ready", "status": "False"}]);
+    assert_eq!(said(json!({"conditions": conditions})).ready, Some(false));
+    let only_a_time = json!([{"type": "Ready", "lastTransitionTime": "2026-01-01T00:00:00Z"}]);
+    assert_eq!(
+        said(json!({"conditions": only_a_time, "podIP": null, "podIPs": null})),
+        PodStatus::default()
+    );
+    let moved = json!({
+        "$setElementOrder/podIPs": [{"ip": "10.0.0.9"}, {"ip": "fd00::1"}],
+        "podIPs": [{"ip": "10.0.0.9"}, {"$patch": "delete", "ip": "10.0.0.2"}],
+    });
+    assert_eq!(
+        said(moved).addresses.unwrap(),
+        ["10.0.0.9", "fd00::1"].map(|ip| ip.parse::<std::net::IpAddr>().unwrap())
+    );
+    for odd in [
+        "[]",
+        "7",
+        r#"{"status":7}"#,
+        r#"{"metadata":[],"status":{"conditions":[1]}}"#,
+    ] {
+        assert_eq!(pod_status::parse(odd.as_bytes()), None);
+    }
+}
