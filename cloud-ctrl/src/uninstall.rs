@@ -59,6 +59,10 @@ async fn release(mut engine: Engine) -> Result<(), Error> {
         let mut example = "the cluster cannot be listed".to_owned();
         if let Some(mut left) = engine.pass().await {
             left.extend(waiting(&engine.model));
+            for request in crate::ipam::untaint_all(&engine.model) {
+                left.push(request.object.clone());
+                engine.corrections.offer(request);
+            }
             let Some(first) = left.first() else {
                 return Ok(());
             };

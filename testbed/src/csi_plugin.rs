@@ -28,8 +28,11 @@ pub struct Args {
 }
 
 impl Args {
+    /// The kubelet sends the socket's escaped path as the HTTP/2 authority, and the `h2` crate
+    /// allows escapes there only before an `@`.
     fn socket(&self) -> PathBuf {
-        self.registration_dir.join(format!("{}.sock", self.driver))
+        self.registration_dir
+            .join(format!("{}@testbed.sock", self.driver))
     }
 }
 

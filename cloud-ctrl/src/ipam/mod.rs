@@ -17,7 +17,7 @@ use self::records::Records;
 use crate::dispatch::Lane;
 use crate::election::Leadership;
 use crate::model::Model;
-use crate::reconcile::Outcome;
+use crate::reconcile::{Outcome, Request};
 
 /// With no news from hubs and nothing to send, changes of nodes and pools are looked for this often.
 const IDLE_PAUSE: Duration = Duration::from_secs(1);
@@ -25,6 +25,11 @@ const IDLE_PAUSE: Duration = Duration::from_secs(1);
 const TOTALS_PAUSE: Duration = Duration::from_secs(3);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_LOOKUPS: usize = 16;
+
+/// The writes that take away every taint that the controller set for want of addresses.
+pub fn untaint_all(model: &Model) -> Vec<Request> {
+    requests::taints(model, &Snapshot::default(), &BTreeSet::new())
+}
 
 pub struct Grantor {
     nodes: Api<Node>,

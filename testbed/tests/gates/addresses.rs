@@ -108,3 +108,29 @@ async fn a_pod_keeps_its_address_when_the_hub_loses_its_disk() -> Result<()> {
     assert!(!before.contains(&bed.add(node, "new", "new").await?));
     Ok(())
 }
+
+#[tokio::test]
+async fn uninstall_removes_the_exhaustion_taint_but_no_startup_taint() -> Result<()> {
+    let options = Options {
+        controllers: 0,
+        ..Options::default()
+    };
+    let cluster = Cluster::start(options).await?;
+    let bed = Bed {
+        client: cluster.client().await?,
+        cluster,
+    };
+    for (name, value) in [("full", "exhausted"), ("new", "")] {
+        let taint = json!({"key": IP_NOT_READY_TAINT, "value": value, "effect": "NoSchedule"});
+        let node = json!({
+            "apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": {"taints": [taint]},
+        });
+        bed.cluster.apply(&node.to_string()).await?;
+    }
+    let uninstall = format!("{} uninstall", program("holdfast-ctrl").display());
+    bed.shell(CLOUD, &uninstall).await?;
+    let gate = IP_NOT_READY_TAINT.to_owned();
+    assert!(!bed.taints("full").await?.contains(&gate));
+    assert!(bed.taints("new").await?.contains(&gate));
+    bed.cluster.stop().await
+}

@@ -5,7 +5,7 @@ mod admission;
 mod csi;
 mod plugin;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 /// One test's view of the shared cluster.
 struct Bed {
-    cluster: &'static Cluster,
+    cluster: Cluster,
     client: Client,
 }
 
@@ -32,7 +32,7 @@ impl Bed {
     async fn get() -> Result<Self> {
         static CLUSTER: OnceCell<Cluster> = OnceCell::const_new();
         let start = || Cluster::start(Options::default());
-        let cluster = CLUSTER.get_or_try_init(start).await?;
+        let cluster = CLUSTER.get_or_try_init(start).await?.clone();
         let client = cluster.client().await?;
         Ok(Self { cluster, client })
     }
@@ -131,10 +131,7 @@ impl Bed {
 
     /// Calls the plugin on `node`. Returns its result, or its error, which has a `code`.
     async fn cni(&self, node: &str, variables: &[(&str, &str)], input: &str) -> Result<Value> {
-        let testbed = Path::new(env!("CARGO_BIN_EXE_holdfast-testbed"));
-        let mut command = self
-            .cluster
-            .command(node, testbed.with_file_name("holdfast-ipam"));
+        let mut command = self.cluster.command(node, program("holdfast-ipam"));
         command.envs(variables.iter().copied());
         let mut child = command
             .stdin(Stdio::piped())
@@ -183,6 +180,10 @@ impl Bed {
         })
         .await
     }
+}
+
+fn program(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_BIN_EXE_holdfast-testbed")).with_file_name(name)
 }
 
 fn network() -> Value {
