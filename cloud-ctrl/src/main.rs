@@ -12,7 +12,13 @@ use tracing_subscriber::EnvFilter;
 #[command(name = "holdfast-ctrl", version)]
 enum Command {
     /// Run one replica of the controller.
-    Run(Settings),
+    Run {
+        #[command(flatten)]
+        settings: Settings,
+        /// How to write the log. RUST_LOG chooses what is in it.
+        #[arg(long, env = "HOLDFAST_LOG_FORMAT", default_value = "text", value_parser = ["text", "json"])]
+        log_format: String,
+    },
     /// Undo all that the controller changed. Its replicas must be stopped.
     Uninstall {
         #[command(flatten)]
@@ -30,12 +36,17 @@ async fn main() -> ExitCode {
     let command = Command::parse();
     // The client logs each failed request; the controller reports those itself, once.
     let quiet = |_| EnvFilter::new("warn,holdfast_ctrl=info,kube_client=off,kube_runtime=off");
-    tracing_subscriber::fmt()
+    let log = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(quiet))
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .init();
+        .with_target(false);
+    match &command {
+        Command::Run { log_format, .. } if log_format == "json" => {
+            log.json().flatten_event(true).init()
+        }
+        _ => log.init(),
+    }
     match execute(command).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -47,7 +58,7 @@ async fn main() -> ExitCode {
 
 async fn execute(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Run(settings) => holdfast_ctrl::run(settings).await?,
+        Command::Run { settings, .. } => holdfast_ctrl::run(settings).await?,
         Command::Uninstall {
             connection,
             deployment,

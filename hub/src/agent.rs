@@ -15,13 +15,14 @@ use crate::cache::store::{self, Owner, Store};
 use crate::cache::{Cache, Limits};
 use crate::config::kubeconfig::Kubeconfig;
 use crate::config::{self, Config, Listen};
+use crate::inspect::{self, Observer};
 use crate::kubelet_access::KubeletAccess;
 use crate::listener::{self, BindError, Door, LocalAuthority};
 use crate::metrics::Metrics;
 use crate::node_credential::NodeCredential;
 use crate::proxy::{self, Peer, Proxy};
 use crate::uplink::Upstream;
-use crate::{heartbeat, site};
+use crate::{heartbeat, site, systemd};
 
 const MAX_VIEWS: usize = 10_000;
 const LAST_SAVE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -73,7 +74,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     let (listen, state_dir, node_name) =
         (&config.listen, &config.state_dir, credential.node_name());
     refuse_loop(&config, &kubeconfig)?;
-    let sockets = Sockets::bind(listen).await?;
+    let sockets = Sockets::bind(listen)?;
     let _exclusive = claim(state_dir)?;
     let upstream = Upstream::start(&kubeconfig, config.servers.clone(), credential.clone())
         .map_err(tls_error)?;
@@ -132,7 +133,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         settings,
         upstream.clone(),
         cache.clone(),
-        proxy_end,
+        proxy_end.clone(),
         metrics.clone(),
     );
     for (socket, door) in doors
@@ -157,19 +158,27 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         version = env!("CARGO_PKG_VERSION"),
         "the hub has started"
     );
-    let admin = Arc::new(Admin {
+    let observer = Arc::new(Observer {
         credential,
         upstream,
         cache,
-        metrics,
+        heartbeat: proxy_end,
         site,
         router,
+        state_dir: state_dir.clone(),
     });
+    tokio::spawn(inspect::serve(observer.clone()));
+    let admin = Admin {
+        observer: observer.clone(),
+        metrics,
+    };
     tokio::spawn(listener::serve(
         sockets.admin,
         Door::Plain(Peer::Stranger),
-        move |_, request| std::future::ready(admin.answer(request.method(), request.uri().path())),
+        move |_, request| admin.clone().answer(request.into_parts().0),
     ));
+    systemd::close_unused();
+    tokio::spawn(systemd::attend(move || observer.is_healthy()));
 
     stop.await;
     stop_store.cancel();
@@ -178,16 +187,16 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
 }
 
 impl Sockets {
-    async fn bind(listen: &Listen) -> Result<Self, BindError> {
-        let optional = async |key, address| match address {
-            Some(address) => listener::bind(key, address).await.map(Some),
+    fn bind(listen: &Listen) -> Result<Self, BindError> {
+        let optional = |key, address| match address {
+            Some(address) => listener::bind(key, address).map(Some),
             None => Ok(None),
         };
         Ok(Self {
-            kubelet: listener::bind("kubelet", listen.kubelet).await?,
-            pods: optional("pods", listen.pods).await?,
-            plain_http: optional("plainHttp", listen.plain_http).await?,
-            admin: listener::bind("admin", listen.admin).await?,
+            kubelet: listener::bind("kubelet", listen.kubelet)?,
+            pods: optional("pods", listen.pods)?,
+            plain_http: optional("plainHttp", listen.plain_http)?,
+            admin: listener::bind("admin", listen.admin)?,
         })
     }
 }

@@ -20,6 +20,13 @@ pub struct Renewal {
     pub outcome: Outcome,
 }
 
+impl Renewal {
+    /// Whether the lease that it asked for would still run.
+    pub(crate) fn is_recent(&self) -> bool {
+        self.at.elapsed() < self.lease_duration
+    }
+}
+
 /// The `holdfast.dev/` annotations that the kubelet's next renewal must carry, and no others.
 pub type Testimony = BTreeMap<&'static str, String>;
 
@@ -43,6 +50,11 @@ impl ProxyEnd {
             return catching_up();
         }
         testimony.clone()
+    }
+
+    /// False if the pool's task has died or hangs. A mere pause is shorter.
+    pub(crate) fn pool_is_ticking(&self) -> bool {
+        self.testimony.borrow().0.elapsed() < PAUSE * 5
     }
 }
 

@@ -1,11 +1,13 @@
 //! The `holdfast-hub` command.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-use holdfast_hub::config::Config;
+use anyhow::Context;
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use holdfast_hub::config::{self, Config};
+use holdfast_hub::{inspect, install, systemd};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{Mode, umask};
 use tokio::signal::unix::{SignalKind, signal};
@@ -24,35 +26,83 @@ enum Command {
     /// Run the hub until SIGTERM or Ctrl-C.
     Run {
         /// The configuration file.
-        #[arg(long, value_name = "FILE", default_value = "/etc/holdfast/hub.yaml")]
+        #[arg(long, value_name = "FILE", default_value = config::DEFAULT_PATH)]
         config: PathBuf,
+        /// How to write the log. RUST_LOG chooses what is in it.
+        #[arg(long, env = "HOLDFAST_LOG_FORMAT", default_value = "text")]
+        log_format: LogFormat,
     },
+    /// Put the hub between this node's kubelet and the API server; roll back if that fails.
+    Install(install::Install),
+    /// Restore the node as it was before `install`.
+    Uninstall(install::Uninstall),
+    #[command(flatten)]
+    Inspect(inspect::Command),
+    /// Print completions for a shell.
+    Completions {
+        /// The shell.
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages into a folder.
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
-        Command::Run { config } => run(&config),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(cause) => {
-            eprintln!("holdfast-hub: {cause}");
-            ExitCode::FAILURE
-        }
-    }
+    execute(Arguments::parse().command).unwrap_or_else(|cause| {
+        let _ = writeln!(std::io::stderr(), "holdfast-hub: {cause}");
+        ExitCode::FAILURE
+    })
 }
 
-fn run(config: &Path) -> anyhow::Result<()> {
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    let runtime = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+    };
+    match command {
+        Command::Run { config, log_format } => run(&config, log_format)?,
+        Command::Install(install) => runtime()?.block_on(install.run())?,
+        Command::Uninstall(uninstall) => runtime()?.block_on(uninstall.run())?,
+        Command::Inspect(question) => return Ok(runtime()?.block_on(question.run())?),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(
+                shell,
+                &mut Arguments::command(),
+                "holdfast-hub",
+                &mut script,
+            );
+            std::io::stdout().write_all(&script)?;
+        }
+        Command::Manual { folder } => clap_mangen::generate_to(Arguments::command(), &folder)
+            .with_context(|| format!("cannot write into {}; create it", folder.display()))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn run(config: &Path, log_format: LogFormat) -> anyhow::Result<()> {
+    systemd::inherit();
     let config = Config::load(config)?;
     let filter = EnvFilter::try_from_default_env()
         .unwrap_or_else(|_| EnvFilter::new("warn,holdfast_hub=info,sled=off,kube_client=off"));
     let log = std::io::stderr;
-    tracing_subscriber::fmt()
+    let subscriber = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(log)
         .with_ansi(log().is_terminal())
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    match log_format {
+        LogFormat::Text => subscriber.init(),
+        LogFormat::Json => subscriber.json().flatten_event(true).init(),
+    }
     // sled makes its files with the default mode.
     umask(Mode::S_IRWXG | Mode::S_IRWXO);
     // The usual soft limit is below what the listeners allow.

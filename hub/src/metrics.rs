@@ -2,8 +2,13 @@
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
+
+use crate::cache::Health;
+use crate::inspect::{Heartbeat, Observer, Status};
+use crate::uplink::Uplink;
 
 /// Who made a response.
 #[derive(Clone, Copy, Debug)]
@@ -28,19 +33,79 @@ impl Metrics {
         self.requests.get_or_create(&[("answer", label)]).inc();
     }
 
-    /// The counters and `gauges`, each a name, a help text and a value, as OpenMetrics text.
-    pub(crate) fn render(&self, gauges: &[(&str, &str, i64)]) -> String {
-        let mut registry = Registry::with_prefix("holdfast_hub");
+    /// The counters, and the hub's state as gauges, in OpenMetrics text.
+    pub(crate) fn render(&self, observer: &Observer) -> String {
+        let status = &observer.status();
+        let mut root = Registry::default();
+        root.register_collector(Box::new(observer.site.addresses.clone()));
+        let registry = root.sub_registry_with_prefix("holdfast_hub");
         registry.register(
             "requests",
             "API requests, by who answered them",
             self.requests.clone(),
         );
-        for &(name, help, value) in gauges {
+        for (name, help, value) in gauges(status) {
             registry.register(name, help, ConstGauge::new(value));
         }
+        let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
+        registry.register("build", "The hub's release", version);
+        let certificates = [
+            ("node", Some(&status.node_certificate)),
+            ("hub", status.hub_certificate.as_ref()),
+            ("serving", status.serving_certificate.as_ref()),
+        ];
+        let expiries = certificates
+            .into_iter()
+            .filter_map(|(name, certificate)| Some((name, certificate?.expires.as_second())));
+        registry.register(
+            "certificate_expiry_timestamp_seconds",
+            "When each certificate that the hub has expires",
+            labelled("certificate", expiries),
+        );
+        let gates = status
+            .gates
+            .iter()
+            .map(|gate| (&*gate.condition, gate.open.into()));
+        registry.register(
+            "gate_open",
+            "Whether each condition that admits pods is true",
+            labelled("condition", gates),
+        );
         let mut text = String::new();
-        let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
+        let _ = prometheus_client::encoding::text::encode(&mut text, &root);
         text
     }
+}
+
+fn labelled<'a>(
+    label: &'static str,
+    values: impl Iterator<Item = (&'a str, i64)>,
+) -> Family<[(&'static str, String); 1], Gauge> {
+    let family = Family::<_, Gauge>::default();
+    for (name, value) in values {
+        family.get_or_create(&[(label, name.to_owned())]).set(value);
+    }
+    family
+}
+
+/// Each with its name and its help.
+#[rustfmt::skip]
+fn gauges(status: &Status) -> [(&'static str, &'static str, i64); 13] {
+    let count = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
+    let (cache, pool) = (&status.cache, &status.pool);
+    [
+        ("uplink_up", "Whether the API server can be reached", (status.uplink == Uplink::Up).into()),
+        ("kubelet_alive", "Whether the kubelet tries to renew its lease", (status.kubelet != Heartbeat::Silent).into()),
+        ("cache_degraded", "Whether a restart would lose what the cache should hold", matches!(cache.health, Health::Degraded(_)).into()),
+        ("cache_views", "Views in the cache", count(cache.views)),
+        ("cache_objects", "Distinct objects in the cache", count(cache.objects)),
+        ("cache_bytes", "Size of the cached objects after compression", count(cache.bytes)),
+        ("cache_confirmed_timestamp_seconds", "When the API server last confirmed any view", cache.confirmed.map_or(0, |then| then.as_second())),
+        ("queued_events", "Events that wait for the uplink", count(cache.queued_events)),
+        ("pool_members", "Members of the node's pool", count(pool.members.len())),
+        ("pool_dead_members", "Members that the pool has agreed are dead", count(pool.dead.len())),
+        ("pool_has_leader", "Whether this hub knows a leader", pool.leader.is_some().into()),
+        ("pool_leader", "Whether this hub leads", (pool.leader.as_ref() == Some(&status.node)).into()),
+        ("delegated_leases", "Peers whose leases this hub renews", count(pool.delegating_for.len())),
+    ]
 }

@@ -128,7 +128,7 @@ fn read(kubeconfig: &Kubeconfig, expected_name: Option<&str>) -> Result<(String,
     Ok((node_name.to_owned(), held))
 }
 
-fn subject_and_expiry(der: &CertificateDer<'_>) -> Option<(String, Timestamp)> {
+pub(crate) fn subject_and_expiry(der: &CertificateDer<'_>) -> Option<(String, Timestamp)> {
     let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
     let name = certificate
         .subject()

@@ -50,6 +50,8 @@ pub struct Site {
     /// The node's pod addresses.
     pub addresses: Addresses,
     pub(crate) routing: Routing,
+    pub(crate) hub_certificate: watch::Receiver<Option<Arc<CertifiedKey>>>,
+    pub(crate) surveyor: pool::Surveyor,
 }
 
 /// Why the site's tasks could not start. A retry does not help.
@@ -91,7 +93,8 @@ pub async fn start(
     };
     let addresses = ipam::start(own.clone(), &settings.state_dir, &settings.ipam);
     readiness::start(own, settings.csi.clone(), addresses.clone());
-    let (status, routing) = pool::start(pool::Parts {
+    let hub_certificate = identity.certificate.clone();
+    let (status, routing, surveyor) = pool::start(pool::Parts {
         node_name: settings.node_name.as_str().into(),
         file: settings.state_dir.join("pool"),
         listener,
@@ -107,5 +110,7 @@ pub async fn start(
         status,
         addresses: Addresses(addresses),
         routing,
+        hub_certificate,
+        surveyor,
     })
 }

@@ -6,6 +6,7 @@
 mod census;
 mod documents;
 mod events;
+mod inventory;
 mod lookup;
 mod objects;
 mod records;
@@ -28,6 +29,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 
 pub(crate) use self::documents::DocumentKey;
+pub(crate) use self::inventory::Holding;
 pub(crate) use self::lookup::{Listing, Lookup};
 pub(crate) use self::objects::Stored;
 use self::seal::Digest;
@@ -55,7 +57,7 @@ pub(crate) struct Cache {
 }
 
 /// Whether what the cache holds would survive a restart.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", tag = "state", content = "cause")]
 pub(crate) enum Health {
     Loading,
@@ -63,7 +65,7 @@ pub(crate) enum Health {
     Degraded(String),
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct CacheStatus {
     #[serde(flatten)]
@@ -74,6 +76,8 @@ pub(crate) struct CacheStatus {
     pub(crate) objects: usize,
     pub(crate) bytes: usize,
     pub(crate) queued_events: usize,
+    /// When the API server last confirmed any of it.
+    pub(crate) confirmed: Option<Timestamp>,
     /// Whether there are changes that the store has not been given yet.
     pub(crate) unsaved: bool,
 }
@@ -124,6 +128,7 @@ impl Cache {
             views: state.views.len(),
             objects: state.objects.len(),
             bytes: state.objects.bytes(),
+            confirmed: state.last_confirmed(),
             queued_events: state.events.len(),
             unsaved: state.is_saving || state.journal.has_changes(),
         }

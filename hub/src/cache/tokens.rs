@@ -31,7 +31,7 @@ pub(crate) struct Bearer {
 pub(super) struct Token {
     pub(super) identity: Identity,
     expires: Option<Timestamp>,
-    pod_uid: Option<String>,
+    pub(super) pod_uid: Option<String>,
     /// Whether this node's kubelet asked for it, so that its pod is one of this node's.
     issued_here: bool,
     learned: Timestamp,
@@ -54,7 +54,7 @@ pub(crate) struct Grant {
     pub(crate) token: String,
     pub(crate) expires: Timestamp,
     pub(crate) issued: Timestamp,
-    pod_uid: String,
+    pub(super) pod_uid: String,
 }
 
 impl Bearer {

@@ -15,6 +15,9 @@ pub use self::server::Server;
 use crate::ipam::IpamSettings;
 use crate::readiness::CsiSettings;
 
+/// Where the configuration is unless a flag says otherwise.
+pub const DEFAULT_PATH: &str = "/etc/holdfast/hub.yaml";
+
 /// A file that the operator must mend. A retry does not help.
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", path.display())]

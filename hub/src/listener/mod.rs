@@ -51,8 +51,8 @@ pub(crate) enum Door {
 }
 
 /// `key` is the listener's name in the configuration.
-pub(crate) async fn bind(key: &'static str, address: SocketAddr) -> Result<TcpListener, BindError> {
-    TcpListener::bind(address).await.map_err(|cause| {
+pub(crate) fn bind(key: &'static str, address: SocketAddr) -> Result<TcpListener, BindError> {
+    crate::systemd::listener(address, || std::net::TcpListener::bind(address)).map_err(|cause| {
         let remedy = match cause.kind() {
             ErrorKind::AddrInUse => "stop the program that has the port".into(),
             ErrorKind::AddrNotAvailable => format!("run `ip address add {} dev lo`", address.ip()),

@@ -15,7 +15,7 @@ use tokio::time::MissedTickBehavior;
 
 use super::gossip::{Gossip, PodPatch};
 use super::journal::Journal;
-use super::links::Links;
+use super::links::{Link, Links};
 use super::status::{self, SiteStatus};
 use super::{Parts, delegate, wire};
 use crate::heartbeat::{PoolEnd, Renewal, Testimony};
@@ -44,6 +44,8 @@ pub enum Input {
         oneshot::Sender<Result<Option<Bulletin>, Refusal>>,
     ),
     BulletinReply(NodeName, Bulletin),
+    /// Asks for all members, each but this one with its link.
+    Survey(oneshot::Sender<Vec<(NodeName, Option<Arc<Link>>)>>),
 }
 
 pub struct Driver {
@@ -189,6 +191,21 @@ impl Driver {
                 self.gossip.reports.handle_bulletin(now, &from, bulletin)
             }
             Input::Reply(from, nonce, reply) => self.hub.handle_reply(now, &from, nonce, reply),
+            Input::Survey(reply) => {
+                let members = self
+                    .hub
+                    .roster()
+                    .into_iter()
+                    .flat_map(|roster| roster.members());
+                let links = members.map(|member| {
+                    let is_peer = member.name != *self.hub.name();
+                    (
+                        member.name.clone(),
+                        is_peer.then(|| self.links.to(member)).flatten(),
+                    )
+                });
+                reply.send(links.collect()).ok();
+            }
             Input::RenewalEnded(delegation, result) => {
                 self.hub.handle_renewal_ended(&delegation, result.is_ok());
                 self.delegations.record(now, &delegation, &result);

@@ -12,6 +12,7 @@ use holdfast_core::pool::{
 };
 use holdfast_core::routing::Bulletin;
 use holdfast_proto::peer::peer_client::PeerClient;
+use holdfast_proto::peer::{Question, Report};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
@@ -137,6 +138,10 @@ impl Link {
             .finish(client.exchange(wire::bulletin_to_wire(bulletin)))
             .await;
         reply.ok().map(wire::bulletin_from_wire)
+    }
+
+    pub async fn report(&self) -> Option<Report> {
+        self.finish(self.client().survey(Question {})).await.ok()
     }
 
     async fn finish<T>(

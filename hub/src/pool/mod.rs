@@ -7,6 +7,7 @@ mod journal;
 mod links;
 mod server;
 mod status;
+mod survey;
 mod wire;
 
 use std::path::PathBuf;
@@ -20,6 +21,7 @@ use tokio::sync::{mpsc, watch};
 pub use gossip::PodPatch;
 pub use server::listen;
 pub use status::SiteStatus;
+pub(crate) use survey::{PeerStatus, Surveyor};
 
 use crate::heartbeat::PoolEnd;
 use crate::identity::{Keeper, Trust};
@@ -50,11 +52,21 @@ pub struct Routing {
 }
 
 /// Starts the pool's tasks.
-pub fn start(parts: Parts) -> Result<(watch::Receiver<SiteStatus>, Routing), rustls::Error> {
+pub(crate) fn start(
+    parts: Parts,
+) -> Result<(watch::Receiver<SiteStatus>, Routing, Surveyor), rustls::Error> {
     let tls = parts.trust.server_config(&parts.identity)?;
     let (inbox, driver) = driver::Driver::new(&parts);
     let status = driver.status();
-    tokio::spawn(server::serve(parts.listener, tls, inbox));
+    let surveyor = Surveyor {
+        name: parts.node_name.clone(),
+        status: status.clone(),
+        uplink: parts.uplink.clone(),
+        renewals: parts.heartbeat.renewals.clone(),
+        inbox: inbox.clone(),
+        turn: Arc::default(),
+    };
+    tokio::spawn(server::serve(parts.listener, tls, inbox, surveyor.clone()));
     tokio::spawn(status::report_leadership(
         parts.node_name,
         status.clone(),
@@ -62,5 +74,5 @@ pub fn start(parts: Parts) -> Result<(watch::Receiver<SiteStatus>, Routing), rus
     ));
     let (knowledge, (patches, patched)) = (driver.knowledge(), mpsc::channel(64));
     tokio::spawn(driver.run(parts.heartbeat, patched));
-    Ok((status, Routing { knowledge, patches }))
+    Ok((status, Routing { knowledge, patches }, surveyor))
 }

@@ -20,7 +20,7 @@ use tokio_rustls::TlsAcceptor;
 use tonic::{Request, Response, Status};
 
 use super::driver::{Caller, Input};
-use super::wire;
+use super::{Surveyor, wire};
 use crate::identity::hub_node;
 
 /// Room for every member of the largest pool to reconnect twice before the dead ones are reaped.
@@ -41,13 +41,19 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
         socket.set_only_v6(false)?;
     }
     socket.set_reuse_address(true)?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&address.into())?;
-    socket.listen(256)?;
-    TcpListener::from_std(socket.into())
+    crate::systemd::listener(address, || {
+        socket.bind(&address.into())?;
+        socket.listen(256)?;
+        Ok(socket.into())
+    })
 }
 
-pub async fn serve(listener: TcpListener, tls: ServerConfig, inbox: mpsc::Sender<Input>) {
+pub async fn serve(
+    listener: TcpListener,
+    tls: ServerConfig,
+    inbox: mpsc::Sender<Input>,
+    surveyor: Surveyor,
+) {
     let acceptor = TlsAcceptor::from(Arc::new(tls));
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(slot) = slots.clone().acquire_owned().await {
@@ -56,9 +62,9 @@ pub async fn serve(listener: TcpListener, tls: ServerConfig, inbox: mpsc::Sender
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let (acceptor, inbox) = (acceptor.clone(), inbox.clone());
+        let (acceptor, inbox, surveyor) = (acceptor.clone(), inbox.clone(), surveyor.clone());
         tokio::spawn(async move {
-            if let Err(error) = serve_connection(stream, from, acceptor, inbox).await {
+            if let Err(error) = serve_connection(stream, from, acceptor, inbox, surveyor).await {
                 tracing::debug!(%from, %error, "a peer's connection failed");
             }
             drop(slot);
@@ -71,6 +77,7 @@ async fn serve_connection(
     from: SocketAddr,
     acceptor: TlsAcceptor,
     inbox: mpsc::Sender<Input>,
+    surveyor: Surveyor,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let stream = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
@@ -85,8 +92,12 @@ async fn serve_connection(
             .ok_or(io::ErrorKind::PermissionDenied)?,
         address: from.ip().to_canonical(),
     };
-    let service = PeerServer::new(Connection { caller, inbox })
-        .max_decoding_message_size(wire::MAX_MESSAGE_BYTES);
+    let service = PeerServer::new(Connection {
+        caller,
+        inbox,
+        surveyor,
+    })
+    .max_decoding_message_size(wire::MAX_MESSAGE_BYTES);
     http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .max_concurrent_streams(MAX_STREAMS)
@@ -100,6 +111,7 @@ async fn serve_connection(
 struct Connection {
     caller: Caller,
     inbox: mpsc::Sender<Input>,
+    surveyor: Surveyor,
 }
 
 impl Connection {
@@ -140,6 +152,16 @@ impl Peer for Connection {
             .await?;
         let reply = reply.ok_or_else(|| Status::unavailable("the members have just changed"))?;
         Ok(Response::new(wire::bulletin_to_wire(reply)))
+    }
+
+    async fn survey(&self, _: Request<peer::Question>) -> Result<Response<peer::Report>, Status> {
+        let report = self.surveyor.report_to(&self.caller.node);
+        let refusal = || {
+            wire::refusal_to_wire(Refusal {
+                kubelet_alive: false,
+            })
+        };
+        report.map(Response::new).ok_or_else(refusal)
     }
 
     async fn roll_call(

@@ -8,7 +8,7 @@ use holdfast_core::pool::{Delegation, NodeName, PoolHub};
 use holdfast_proto::node_pool::NodePool;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::delegate;
@@ -16,7 +16,7 @@ use super::wire::texts;
 use crate::site::{Cloud, Currency};
 
 /// The pool as one hub sees it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SiteStatus {
     /// The pool's name, if the node is in one.

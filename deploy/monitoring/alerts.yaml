@@ -1,0 +1,84 @@
+# Prometheus alert rules. docs/monitoring.md says what to do about each.
+groups:
+  - name: holdfast-ctrl
+    rules:
+      - alert: HoldfastControllerAbsent
+        expr: absent(holdfast_ctrl_leader == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of holdfast-ctrl leads, so the pods of a site that goes dark will be evicted.
+      - alert: HoldfastRenewalsFailing
+        expr: sum(rate(holdfast_ctrl_lease_renewal_failures_total[2m])) > sum(rate(holdfast_ctrl_lease_renewals_total[2m]))
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: holdfast-ctrl cannot renew the leases of silent nodes.
+      - alert: HoldfastWritesStuck
+        expr: max(holdfast_ctrl_outstanding_writes) > 0 and sum(rate(holdfast_ctrl_write_failures_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server keeps refusing writes of holdfast-ctrl.
+      - alert: HoldfastWebhookCertificateExpiring
+        expr: (holdfast_ctrl_webhook_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The eviction webhook's certificate expires in {{ $value | humanizeDuration }}.
+      - alert: HoldfastNodesLost
+        expr: max(holdfast_ctrl_nodes{verdict="lost"} and on (instance) holdfast_ctrl_leader == 1) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} nodes are dead, and their pods are being replaced."
+      - alert: HoldfastSiteDark
+        expr: max(holdfast_ctrl_nodes{verdict="pool_disconnected"} and on (instance) holdfast_ctrl_leader == 1) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} nodes are at silent sites. Nothing shows whether they are alive."
+      - alert: HoldfastNodesCutOff
+        expr: max(holdfast_ctrl_nodes{verdict=~"delegated|autonomous"} and on (instance) holdfast_ctrl_leader == 1) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} nodes keep their pods but get no changes."
+  - name: holdfast-hub
+    rules:
+      - alert: HoldfastCacheDegraded
+        expr: holdfast_hub_cache_degraded == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} would not survive a reboot without the cloud."
+      - alert: HoldfastKubeletSilent
+        expr: holdfast_hub_kubelet_alive == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The kubelet of {{ $labels.instance }} is down, or bypasses its hub.
+      - alert: HoldfastUplinkDown
+        expr: holdfast_hub_uplink_up == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} runs from its cache."
+      - alert: HoldfastPoolLeaderless
+        expr: holdfast_hub_pool_has_leader == 0 and holdfast_hub_pool_members > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not hear a majority of its pool."
+      - alert: HoldfastCertificateExpiring
+        expr: holdfast_hub_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.certificate }} certificate of {{ $labels.instance }} expires in {{ $value | humanizeDuration }}.
+      - alert: HoldfastGateClosed
+        expr: holdfast_hub_gate_open == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} waits for {{ $labels.condition }}."

@@ -1,0 +1,194 @@
+//! Will this node survive a reboot without the cloud?
+
+mod pods;
+
+use holdfast_proto::names::AUTONOMY;
+use jiff::{SignedDuration, Timestamp};
+use nix::sys::statfs::{TMPFS_MAGIC, statfs};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::render::span;
+use super::{Heartbeat, Observer, Status, contents};
+use crate::cache::{Cache, Health, Identity};
+use crate::install::{HUB, KUBELET, property};
+
+/// A kubelet rotates with at least a tenth of its certificate's life left: 36 days of a year.
+const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Grade {
+    Ok,
+    /// The hub cannot tell, or the harm is not to the reboot itself.
+    Warning,
+    Missing,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Finding {
+    pub(super) check: String,
+    pub(super) grade: Grade,
+    pub(super) detail: String,
+}
+
+type Judgement = (Grade, String);
+
+impl Finding {
+    pub(super) fn new(check: &str, grade: Grade, detail: impl Into<String>) -> Self {
+        let (check, detail) = (check.to_owned(), detail.into());
+        Self {
+            check,
+            grade,
+            detail,
+        }
+    }
+}
+
+/// All that the running hub can tell.
+pub(super) fn examine(observer: &Observer) -> Vec<Finding> {
+    let (status, node) = (observer.status(), observer.own_node());
+    let is_volatile = statfs(&status.state_dir).is_ok_and(|fs| fs.filesystem_type() == TMPFS_MAGIC);
+    let judgements = [
+        ("kubelet", kubelet(status.kubelet)),
+        ("disk", disk(&status.cache.health, is_volatile)),
+        ("node", start_up(&observer.cache, node.is_some())),
+        ("certificates", certificates(&status, Timestamp::now())),
+        ("eviction", eviction(&status, &node.unwrap_or_default())),
+    ];
+    let own = judgements.map(|(check, (grade, detail))| Finding::new(check, grade, detail));
+    own.into_iter()
+        .chain(pods::examine(&observer.cache, status.serves_pods))
+        .collect()
+}
+
+/// The hub's sandbox keeps it from asking systemd, so the command does.
+pub(super) fn boot() -> Finding {
+    let ask = |name| property(KUBELET, name).unwrap_or_default();
+    let (grade, detail) = match sd_notify::booted() {
+        Ok(true) => units(&ask("UnitFileState"), &(ask("Wants") + " " + &ask("Requires"))),
+        _ => (
+            Grade::Warning,
+            "systemd does not run this machine; see that the hub starts at boot, before the kubelet".into(),
+        ),
+    };
+    Finding::new("boot", grade, detail)
+}
+
+fn units(kubelet_state: &str, kubelet_pulls_in: &str) -> Judgement {
+    let problem = if kubelet_state != "enabled" {
+        "the kubelet does not start at boot; run `systemctl enable kubelet`"
+    } else if !kubelet_pulls_in.split(' ').any(|unit| unit == HUB) {
+        "the kubelet's unit does not start the hub; run `holdfast-hub install`"
+    } else {
+        return (Grade::Ok, "systemd starts the hub, then the kubelet".into());
+    };
+    (Grade::Missing, problem.into())
+}
+
+fn kubelet(heartbeat: Heartbeat) -> Judgement {
+    match heartbeat {
+        Heartbeat::Silent => (
+            Grade::Missing,
+            "no lease renewal has come through the hub lately; run `holdfast-hub install`, or see `systemctl status kubelet`".into(),
+        ),
+        _ => (Grade::Ok, "it speaks through the hub".into()),
+    }
+}
+
+fn disk(health: &Health, is_volatile: bool) -> Judgement {
+    let problem = match health {
+        _ if is_volatile => {
+            "stateDir is in memory, so a reboot empties it; move it to a disk".into()
+        }
+        Health::Healthy => return (Grade::Ok, "the cache is being saved".into()),
+        Health::Loading => "the cache is still loading; ask again".into(),
+        Health::Degraded(cause) => format!("{cause}; mend the disk, and let the node connect once"),
+    };
+    (Grade::Missing, problem)
+}
+
+/// A kubelet starts no pod before it has these.
+fn start_up(cache: &Cache, has_node: bool) -> Judgement {
+    let lists = ["pods", "services"].map(|plural| {
+        (
+            plural,
+            contents::listed(cache, Identity::Node, plural).is_some(),
+        )
+    });
+    let lacking: Vec<&str> = ([("the Node", has_node)].into_iter().chain(lists))
+        .filter_map(|(what, is_cached)| (!is_cached).then_some(what))
+        .collect();
+    match lacking.is_empty() {
+        true => (
+            Grade::Ok,
+            "the Node, its pods and the Services are cached".into(),
+        ),
+        false => (
+            Grade::Missing,
+            format!(
+                "not cached: {}; restart the kubelet while the uplink is up",
+                lacking.join(", ")
+            ),
+        ),
+    }
+}
+
+fn certificates(status: &Status, now: Timestamp) -> Judgement {
+    let end = status.node_certificate.expires;
+    let problem = if let Some(problem) = &status.node_certificate.problem {
+        problem.clone()
+    } else if end.duration_since(now) < EXPIRY_NOTICE {
+        format!(
+            "the node's expires in {}; after a longer outage the node needs a new one to reconnect",
+            span(now, end)
+        )
+    } else if status.hub_certificate.is_none() {
+        "the hub has none, so no peer can renew this node's lease; see that holdfast-ctrl runs"
+            .into()
+    } else {
+        return (
+            Grade::Ok,
+            format!("the node's is valid for {}", span(now, end)),
+        );
+    };
+    (Grade::Warning, problem)
+}
+
+fn eviction(status: &Status, node: &Value) -> Judgement {
+    let autonomy = node["metadata"]["annotations"][AUTONOMY].as_str();
+    match (
+        &status.pool.name,
+        autonomy.filter(|value| *value != "false"),
+    ) {
+        (Some(pool), _) => (Grade::Ok, format!("the node is a member of {pool}")),
+        (None, Some(value)) => (Grade::Ok, format!("the node has {AUTONOMY}={value}")),
+        (None, None) => (
+            Grade::Warning,
+            format!(
+                "the cloud will evict the pods of a cut-off node; put it in a NodePool, or annotate it with {AUTONOMY}=true"
+            ),
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cache_that_a_reboot_would_lose_is_missing() {
+        let full = Health::Degraded("the disk is full".into());
+        assert_eq!(disk(&Health::Healthy, false).0, Grade::Ok);
+        assert_eq!(disk(&Health::Healthy, true).0, Grade::Missing);
+        assert_eq!(disk(&full, false).0, Grade::Missing);
+    }
+
+    #[test]
+    fn both_units_must_start_at_boot() {
+        let both = format!("network-online.target {HUB}");
+        assert_eq!(units("enabled", &both).0, Grade::Ok);
+        assert_eq!(units("enabled-runtime", &both).0, Grade::Missing);
+        assert_eq!(units("enabled", "network-online.target").0, Grade::Missing);
+    }
+}

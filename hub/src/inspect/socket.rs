@@ -1,0 +1,104 @@
+//! The private socket: one line of JSON in, one document out.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::time::{sleep, timeout};
+
+use super::{Error, Observer, contents, doctor};
+
+const NAME: &str = "inspect-v1.sock";
+const MAX_QUESTION: u64 = 4096;
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Question {
+    Findings,
+    Entries,
+    Object { resource: String, path: String },
+}
+
+/// Answers one question at a time, for ever. The hub works without this.
+pub(crate) async fn serve(observer: Arc<Observer>) {
+    let bound = Address::within(&observer.state_dir).and_then(|address| {
+        // The state folder's lock shows that no other hub has it.
+        let _ = std::fs::remove_file(&address.path);
+        UnixListener::bind(&address.path)
+    });
+    let listener = match bound {
+        Ok(listener) => listener,
+        Err(cause) => {
+            return tracing::warn!(%cause, "`doctor` and `cache` will not work; mend the disk and restart the hub");
+        }
+    };
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(timeout(TIMEOUT, answer(stream, observer.clone())).await),
+            Err(_) => sleep(Duration::from_secs(1)).await,
+        }
+    }
+}
+
+async fn answer(mut stream: UnixStream, observer: Arc<Observer>) -> io::Result<()> {
+    let mut line = String::new();
+    BufReader::new((&mut stream).take(MAX_QUESTION))
+        .read_line(&mut line)
+        .await?;
+    let question = serde_json::from_str(&line)?;
+    let answer = tokio::task::spawn_blocking(move || match question {
+        Question::Findings => serde_json::to_vec(&doctor::examine(&observer)),
+        Question::Entries => serde_json::to_vec(&contents::entries(&observer.cache)),
+        Question::Object { resource, path } => {
+            serde_json::to_vec(&contents::show(&observer.cache, &resource, &path))
+        }
+    });
+    stream.write_all(&answer.await??).await
+}
+
+pub(super) async fn ask<T: DeserializeOwned>(
+    state_dir: &Path,
+    question: &Question,
+) -> Result<T, Error> {
+    let exchange = async {
+        let address = Address::within(state_dir)?;
+        let mut stream = UnixStream::connect(&address.path).await?;
+        stream
+            .write_all((serde_json::to_string(question)? + "\n").as_bytes())
+            .await?;
+        let mut answer = Vec::new();
+        stream.read_to_end(&mut answer).await.map(|_| answer)
+    };
+    let answer = timeout(TIMEOUT, exchange)
+        .await
+        .unwrap_or_else(|late| Err(late.into()));
+    let answer = answer.map_err(|cause| Error::Socket {
+        path: state_dir.join(NAME),
+        cause,
+    })?;
+    serde_json::from_slice(&answer).map_err(|_| Error::Release)
+}
+
+/// A socket's path may have 107 bytes, which the state folder's alone can exceed.
+struct Address {
+    path: PathBuf,
+    _folder: File,
+}
+
+impl Address {
+    fn within(folder: &Path) -> io::Result<Self> {
+        let folder = File::open(folder)?;
+        Ok(Self {
+            path: format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd()).into(),
+            _folder: folder,
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! The hub's state at one moment. `/status`, `/metrics` and the commands all show this.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use holdfast_core::pool::Outcome;
+use jiff::Timestamp;
+use rustls::sign::CertifiedKey;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::contents::{self, Known};
+use super::outline::items;
+use crate::cache::{Cache, CacheStatus};
+use crate::heartbeat::ProxyEnd;
+use crate::node_credential::{EXPIRY_REMEDY, NodeCredential, subject_and_expiry};
+use crate::proxy::Router;
+use crate::site::{Site, SiteStatus};
+use crate::uplink::{Uplink, Upstream};
+
+/// The Node conditions that the hub reports.
+const GATES: [&str; 2] = ["CSIDriversReady", "WarmIPReady"];
+
+/// Read access to the hub's parts.
+pub(crate) struct Observer {
+    pub(crate) credential: Arc<NodeCredential>,
+    pub(crate) upstream: Upstream,
+    pub(crate) cache: Arc<Cache>,
+    pub(crate) heartbeat: ProxyEnd,
+    pub(crate) site: Site,
+    pub(crate) router: Arc<Router>,
+    pub(crate) state_dir: PathBuf,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Status {
+    pub(crate) node: String,
+    pub(crate) version: String,
+    pub(crate) state_dir: PathBuf,
+    pub(crate) uplink: Uplink,
+    pub(crate) server: Option<String>,
+    pub(crate) uplink_problem: Option<String>,
+    pub(crate) kubelet: Heartbeat,
+    pub(crate) node_certificate: Certificate,
+    pub(crate) hub_certificate: Option<Certificate>,
+    pub(crate) serving_certificate: Option<Certificate>,
+    pub(crate) serves_pods: bool,
+    pub(crate) cache: CacheStatus,
+    pub(crate) pool: SiteStatus,
+    pub(crate) gates: Vec<Gate>,
+    /// Null unless the pool hands out addresses.
+    pub(crate) addresses: Value,
+    /// The endpoints that pods are shown otherwise than the cloud has them.
+    pub(crate) routing: Value,
+}
+
+/// What became of the kubelet's latest renewal of its lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Heartbeat {
+    /// None has come through the hub within a lease's duration.
+    Silent,
+    Pending,
+    Stored,
+    NotStored,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Certificate {
+    pub(crate) expires: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) problem: Option<String>,
+}
+
+/// One of [`GATES`], as the cache has the Node.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Gate {
+    pub(crate) condition: String,
+    pub(crate) open: bool,
+    pub(crate) message: String,
+}
+
+impl Observer {
+    pub(crate) fn status(&self) -> Status {
+        let server = self.upstream.server();
+        let serving_certificate = certificate(&self.site.serving_certificate.borrow());
+        let last_renewal = *self.heartbeat.renewals.borrow();
+        let gates = self.own_node().as_ref().map_or(Vec::new(), gates);
+        let cache = self.cache.status();
+        Status {
+            node: self.credential.node_name().to_owned(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            state_dir: self.state_dir.clone(),
+            uplink: *self.upstream.state().borrow(),
+            uplink_problem: server.clone().err(),
+            server: server.ok(),
+            kubelet: match last_renewal.filter(|last| last.is_recent()) {
+                None => Heartbeat::Silent,
+                Some(last) => match last.outcome {
+                    Outcome::Pending => Heartbeat::Pending,
+                    Outcome::Stored => Heartbeat::Stored,
+                    Outcome::NotStored => Heartbeat::NotStored,
+                },
+            },
+            node_certificate: Certificate {
+                expires: self.credential.expires(),
+                problem: (self.credential.has_expired()).then(|| EXPIRY_REMEDY.to_owned()),
+            },
+            hub_certificate: certificate(&self.site.hub_certificate.borrow()),
+            serves_pods: serving_certificate.is_some(),
+            serving_certificate,
+            cache,
+            pool: self.site.status.borrow().clone(),
+            gates,
+            routing: serde_json::to_value(self.router.status()).unwrap_or_default(),
+            addresses: serde_json::to_value(&self.site.addresses).unwrap_or_default(),
+        }
+    }
+
+    /// Whether the parts that must never stall are moving. A stuck cache makes this hang.
+    pub(crate) fn is_healthy(&self) -> bool {
+        drop(self.cache.lock());
+        self.heartbeat.pool_is_ticking()
+    }
+
+    pub(super) fn own_node(&self) -> Option<Value> {
+        match contents::get(&self.cache, "nodes", "", self.credential.node_name()) {
+            Known::Present(node) => Some(node),
+            Known::Absent | Known::Unknown => None,
+        }
+    }
+}
+
+fn certificate(key: &Option<Arc<CertifiedKey>>) -> Option<Certificate> {
+    let (_, expires) = subject_and_expiry(key.as_ref()?.cert.first()?)?;
+    let problem = None;
+    Some(Certificate { expires, problem })
+}
+
+fn gates(node: &Value) -> Vec<Gate> {
+    let gate = |condition: &Value| {
+        let name = GATES.into_iter().find(|name| condition["type"] == *name)?;
+        Some(Gate {
+            condition: name.to_owned(),
+            open: condition["status"] == "True",
+            message: condition["message"].as_str().unwrap_or_default().to_owned(),
+        })
+    };
+    items(&node["status"]["conditions"])
+        .filter_map(gate)
+        .collect()
+}

@@ -1,0 +1,123 @@
+//! How the kubelet runs now, and the drop-in that leads it to the hub.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Error;
+use super::systemctl::{self, HUB, KUBELET};
+
+const KUBEADM_VARIABLE: &str = "KUBELET_KUBECONFIG_ARGS";
+
+/// The running kubelet's own word on its files.
+#[derive(Debug)]
+pub(super) struct Kubelet {
+    pub(super) kubeconfig: PathBuf,
+    /// Where it keeps the client certificate that it rotates.
+    pub(super) rotated_certificate: PathBuf,
+}
+
+impl Kubelet {
+    pub(super) fn find() -> Result<Self, Error> {
+        let process = Path::new("/proc").join(systemctl::property(KUBELET, "MainPID")?);
+        let (Ok(line), Ok(folder)) = (
+            fs::read_to_string(process.join("cmdline")),
+            fs::read_link(process.join("cwd")),
+        ) else {
+            return Err(Error::Unfit(format!(
+                "{KUBELET} is not running; join this node to its cluster first"
+            )));
+        };
+        let arguments: Vec<&str> = line.split('\0').collect();
+        let kubeconfig = flag(&arguments, "--kubeconfig").ok_or_else(|| {
+            Error::Unfit(format!(
+                "the main process of {KUBELET} has no --kubeconfig; see \"Other layouts\" in install-edge.md"
+            ))
+        })?;
+        let certificates = flag(&arguments, "--cert-dir").unwrap_or("/var/lib/kubelet/pki");
+        Ok(Self {
+            kubeconfig: folder.join(kubeconfig),
+            rotated_certificate: folder.join(certificates).join("kubelet-client-current.pem"),
+        })
+    }
+}
+
+/// The last one counts, as it does for the kubelet.
+fn flag<'a>(arguments: &[&'a str], name: &str) -> Option<&'a str> {
+    (0..arguments.len())
+        .rev()
+        .find_map(|at| match arguments[at].strip_prefix(name)? {
+            "" => arguments.get(at + 1).copied(),
+            rest => rest.strip_prefix('='),
+        })
+        .filter(|value| !value.is_empty())
+}
+
+/// `unit` is the kubelet's unit with its drop-ins, as `systemctl cat` prints it.
+pub(super) fn drop_in(unit: &str, kubeconfig: &Path) -> Option<String> {
+    // With a bootstrap kubeconfig, a kubelet whose certificate has expired would not start offline.
+    let flags = format!(
+        "--kubeconfig={} --bootstrap-kubeconfig=",
+        kubeconfig.display()
+    );
+    let command = command(unit)?;
+    let setting = if command.contains(&format!("${KUBEADM_VARIABLE}")) {
+        format!("Environment=\"{KUBEADM_VARIABLE}={flags}\"")
+    } else {
+        format!("ExecStart=\nExecStart={command} {flags}")
+    };
+    // Not Requires, which would restart the kubelet whenever the hub restarts.
+    Some(format!(
+        "[Unit]\nWants={HUB}\nAfter={HUB}\n\n[Service]\n{setting}\n"
+    ))
+}
+
+fn command(unit: &str) -> Option<String> {
+    let lines: Vec<&str> = (unit.lines().map(str::trim))
+        .filter(|line| !line.starts_with(['#', ';']))
+        .collect();
+    let joined = lines.join("\n").replace("\\\n", " ");
+    let command = joined.lines().rev().find_map(|line| {
+        let (key, value) = line.split_once('=')?;
+        (key.trim() == "ExecStart").then_some(value.trim())
+    });
+    command.filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_flag_counts_in_either_spelling() {
+        for (line, expected) in [
+            ("kubelet --kubeconfig=/a", Some("/a")),
+            ("kubelet --kubeconfig=/a --kubeconfig /b -v=2", Some("/b")),
+            ("kubelet --bootstrap-kubeconfig=/a --kubeconfigs=/b", None),
+            ("kubelet --kubeconfig=/a --kubeconfig=", None),
+            ("kubelet --kubeconfig", None),
+        ] {
+            let arguments: Vec<&str> = line.split(' ').collect();
+            assert_eq!(flag(&arguments, "--kubeconfig"), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn kubeadms_command_is_left_alone() {
+        let unit = "[Service]\nExecStart=/usr/bin/kubelet\n\n# 10-kubeadm.conf\n[Service]\nExecStart=\n\
+            ExecStart=/usr/bin/kubelet $KUBELET_KUBECONFIG_ARGS $KUBELET_CONFIG_ARGS\n";
+        let text = drop_in(unit, Path::new("/s/k")).unwrap();
+        assert!(text.ends_with(
+            "[Service]\nEnvironment=\"KUBELET_KUBECONFIG_ARGS=--kubeconfig=/s/k --bootstrap-kubeconfig=\"\n"
+        ));
+    }
+
+    #[test]
+    fn another_command_is_repeated_with_the_flags_last() {
+        let unit = "[Service]\r\nExecStartPre=/bin/true\r\nExecStart = /opt/kubelet\\\r\n  # why\r\n  --kubeconfig=/old\r\n#ExecStart=/gone\r\n";
+        let text = drop_in(unit, Path::new("/s/k")).unwrap();
+        assert!(text.ends_with(
+            "ExecStart=\nExecStart=/opt/kubelet --kubeconfig=/old --kubeconfig=/s/k --bootstrap-kubeconfig=\n"
+        ));
+        assert_eq!(drop_in("[Service]\nExecStart=\n", Path::new("/s/k")), None);
+    }
+}
