@@ -55,23 +55,28 @@ impl ServerCertVerifier for AnyServer {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        vec![SignatureScheme::ECDSA_NISTP256_SHA256]
+        provider()
+            .signature_verification_algorithms
+            .supported_schemes()
     }
 }
 
 #[expect(deprecated, reason = "ring is the project's provider")]
+fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 async fn dial(cluster: &Cluster, node: &str, caller: &Credentials) -> Result<PeerClient<Channel>> {
-    let mut config =
-        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .dangerous()
-            .with_custom_certificate_verifier(std::sync::Arc::new(AnyServer))
-            .with_client_auth_cert(
-                vec![CertificateDer::from_pem_slice(
-                    caller.certificate_pem.as_bytes(),
-                )?],
-                PrivateKeyDer::from_pem_slice(caller.key_pem.as_bytes())?,
-            )?;
+    let mut config = ClientConfig::builder_with_provider(provider().into())
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(std::sync::Arc::new(AnyServer))
+        .with_client_auth_cert(
+            vec![CertificateDer::from_pem_slice(
+                caller.certificate_pem.as_bytes(),
+            )?],
+            PrivateKeyDer::from_pem_slice(caller.key_pem.as_bytes())?,
+        )?;
     config.alpn_protocols = vec![b"h2".to_vec()];
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, PEER_PORT));
     let stream = cluster.connect(node, address).await?;

@@ -120,7 +120,7 @@ pub(super) async fn obtain(
     node: &str,
     upstream: &Upstream,
 ) -> Result<(Credential, Option<i64>), Error> {
-    let key = KeyPair::generate()?;
+    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
     let api = Api::<CertificateSigningRequest>::all(upstream.node_client());
     let request = purpose.request(node, &key)?;
     let filed = match api.create(&PostParams::default(), &request).await {
