@@ -38,6 +38,8 @@ install_packages() {
     need containernetworking-plugins /usr/lib/cni/bridge /opt/cni/bin/bridge /usr/libexec/cni/bridge
     need busybox-static busybox
     need libfaketime /usr/lib/*/faketime /usr/lib/faketime /usr/lib64/faketime
+    need systemd /lib/systemd/systemd
+    need binutils readelf
     need shellcheck shellcheck
     need libxml2-utils xmllint
     [ -n "$missing" ] || return 0

@@ -68,6 +68,7 @@ async fn install_restart_upgrade_reboot_and_uninstall() -> Result<()> {
         .await?;
     the_unit_is_sound(&machine).await?;
     a_failed_install_leaves_no_trace(&machine).await?;
+    another_layout_works(&machine).await?;
     machine
         .run(&format!("cd / && tar -tzf {packages}/*.tar.gz | xargs rm"))
         .await?;
@@ -184,6 +185,27 @@ async fn a_failed_install_leaves_no_trace(machine: &Machine) -> Result<()> {
         assert_eq!(machine.run(TRACES).await?, before);
     }
     machine.run("nft delete table ip wall").await.map(drop)
+}
+
+/// A unit without kubeadm's variables, and a state folder elsewhere, in a file saved on Windows.
+async fn another_layout_works(machine: &Machine) -> Result<()> {
+    let setup = r#"
+        mkdir /etc/holdfast /etc/systemd/system/kubelet.service.d
+        printf '\357\273\277kubeconfig: ../kubernetes/kubelet.conf\r\nstateDir: /var/lib/edge/hub\r\n' >/etc/holdfast/hub.yaml
+        command=$(tr '\0' ' ' </proc/$(systemctl show --value --property MainPID kubelet)/cmdline)
+        printf '[Service]\nExecStart=\nExecStart=%s\n' "$command" >/etc/systemd/system/kubelet.service.d/20-own.conf
+        systemctl daemon-reload"#;
+    machine.run(setup).await?;
+    let before = machine.run(TRACES).await?;
+    machine
+        .run("holdfast-hub install; test -s /var/lib/edge/hub/kubelet.kubeconfig")
+        .await?;
+    machine
+        .run("holdfast-hub uninstall; test ! -e /var/lib/edge")
+        .await?;
+    assert_eq!(machine.run(TRACES).await?, before);
+    let tidy = "rm -r /etc/holdfast /etc/systemd/system/kubelet.service.d; systemctl daemon-reload";
+    machine.run(tidy).await.map(drop)
 }
 
 async fn the_commands_see_the_pod(cluster: &Cluster, machine: &Machine) -> Result<()> {

@@ -38,7 +38,7 @@ async fn every_hub_tells_who_delegates_for_whom() -> Result<()> {
     cut_off
         .until(
             "holdfast-hub doctor",
-            "MISSING pods default/needy lacks configmaps/unread",
+            "MISSING pods default/needy lacks configmaps/kube-root-ca.crt, configmaps/unread, a service account token",
         )
         .await?;
     cut_off
