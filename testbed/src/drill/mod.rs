@@ -162,6 +162,7 @@ async fn execute(drills: &[Drill], jobs: usize, manner: &Manner) -> Result<()> {
         timings: manner.timings(),
         jobs,
         term: term.clone(),
+        starting: Default::default(),
     }
     .run()
     .await?;

@@ -1,9 +1,13 @@
 //! Runs one drill, from its first node to its last verdict.
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
+use tokio::sync::MutexGuard;
+use tokio::time::timeout;
 
 use super::check::{self, Finding};
 use super::file::{Drill, Step};
@@ -15,17 +19,24 @@ use super::stage::Stage;
 use super::timeline::{Timeline, Tone};
 use crate::{Cluster, Timings};
 
+/// A site that will not start must not keep the others waiting.
+const LONGEST_TURN: Duration = Duration::from_secs(30);
+/// A heartbeat takes milliseconds on a machine that keeps up.
+const SUSPICIOUS_DELAY: Duration = Duration::from_secs(2);
+
 struct Run<'a> {
     drill: &'a Drill,
     recorder: Arc<Recorder>,
     verdicts: Vec<Verdict>,
 }
 
+/// Gives up `turn` once its site has started.
 pub(super) async fn run(
     drill: &Drill,
     cluster: &Cluster,
     names: Names,
     timeline: Timeline,
+    turn: MutexGuard<'_, ()>,
 ) -> DrillReport {
     let mut run = Run {
         drill,
@@ -39,7 +50,10 @@ pub(super) async fn run(
     );
     match Stage::new(drill, cluster, names.clone(), run.recorder.clone()).await {
         Ok(mut stage) => {
-            run.perform(&mut stage, cluster.timings()).await;
+            match set_up(&mut stage, turn).await {
+                Ok(()) => run.perform(&mut stage, cluster.timings()).await,
+                failed => run.conclude(None, "the nodes and the workload start", finding(failed)),
+            }
             if let Err(error) = stage.tear_down().await
                 && run.passed()
             {
@@ -65,19 +79,22 @@ pub(super) async fn run(
     }
 }
 
+async fn set_up(stage: &mut Stage<'_>, turn: MutexGuard<'_, ()>) -> Result<()> {
+    let mut work = pin!(stage.set_up());
+    let in_time = timeout(LONGEST_TURN, &mut work).await;
+    drop(turn);
+    match in_time {
+        Ok(outcome) => outcome,
+        Err(_) => work.await,
+    }
+}
+
 fn finding(outcome: Result<()>) -> Finding {
     outcome.map_err(|error| format!("{error:#}")).into()
 }
 
 impl Run<'_> {
     async fn perform(&mut self, stage: &mut Stage<'_>, timings: Timings) {
-        if let Err(error) = stage.set_up().await {
-            return self.conclude(
-                None,
-                "the nodes and the workload start",
-                finding(Err(error)),
-            );
-        }
         for step in &self.drill.steps {
             if !matches!(step.meaning, Step::Pick { .. } | Step::Check(_)) {
                 self.recorder.say(Tone::Step, &step.text);
@@ -187,6 +204,14 @@ impl Run<'_> {
 
     /// Puts the timeline and the history beside the cluster's logs, which then outlive it.
     fn keep_evidence(&self, cluster: &Cluster, names: &Names) -> PathBuf {
+        let delay = check::longest_heartbeat_delay(&self.recorder.history());
+        if delay > SUSPICIOUS_DELAY {
+            let hint = "unless a step caused that, this machine is overloaded; try --jobs 1";
+            self.recorder.say(
+                Tone::Measured,
+                &format!("a heartbeat was seen {delay:.1?} late; {hint}"),
+            );
+        }
         let folder = cluster.keep_logs();
         let stem = names.on_cluster(&self.drill.name);
         let header = serde_json::json!({"version": 1, "began": self.recorder.origin});

@@ -17,14 +17,15 @@ use crate::{Cluster, Options, Timings};
 
 /// A control plane costs as much as this many drills on a shared one.
 const JOBS_PER_CONTROL_PLANE: usize = 4;
-/// Starting a site is the busiest part of a drill, so starts are kept apart.
-const STAGGER: Duration = Duration::from_secs(3);
 
 pub(super) struct Schedule<'a> {
     pub drills: &'a [Drill],
     pub timings: Timings,
     pub jobs: usize,
     pub term: Term,
+    /// Held while a control plane or a site starts. That is the busiest part of a drill, and
+    /// several at once would starve the drills that are under way.
+    pub starting: Mutex<()>,
 }
 
 impl Schedule<'_> {
@@ -56,20 +57,12 @@ impl Schedule<'_> {
         let cluster = &self
             .control_plane(drills.iter().any(|(_, drill)| drill.holdfast))
             .await?;
-        let turn = &Mutex::new(());
         let runs = stream::iter(drills).map(|&(index, drill)| async move {
-            let my_turn = turn.lock().await;
-            let run = runner::run(
-                drill,
-                cluster,
-                Names::numbered(index + 1),
-                self.timeline(drill),
-            );
-            let (report, ()) = tokio::join!(run, async {
-                tokio::time::sleep(STAGGER).await;
-                drop(my_turn);
-            });
-            (index, report)
+            (
+                index,
+                self.run_one(drill, cluster, Names::numbered(index + 1))
+                    .await,
+            )
         });
         let reports = runs.buffer_unordered(self.jobs).collect().await;
         cluster.stop().await?;
@@ -79,7 +72,7 @@ impl Schedule<'_> {
     async fn run_apart(&self, drills: &[(usize, &Drill)]) -> Result<Vec<(usize, DrillReport)>> {
         let runs = stream::iter(drills).map(|&(index, drill)| async move {
             let cluster = self.control_plane(drill.holdfast).await?;
-            let report = runner::run(drill, &cluster, Names::default(), self.timeline(drill)).await;
+            let report = self.run_one(drill, &cluster, Names::default()).await;
             cluster.stop().await?;
             Ok((index, report))
         });
@@ -88,7 +81,13 @@ impl Schedule<'_> {
             .await
     }
 
+    async fn run_one(&self, drill: &Drill, cluster: &Cluster, names: Names) -> DrillReport {
+        let turn = self.starting.lock().await;
+        runner::run(drill, cluster, names, self.timeline(drill), turn).await
+    }
+
     async fn control_plane(&self, holdfast: bool) -> Result<Cluster> {
+        let _turn = self.starting.lock().await;
         self.term.write_line("starting a control plane")?;
         let mut options = Options {
             timings: self.timings,

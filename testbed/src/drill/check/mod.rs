@@ -9,7 +9,7 @@ mod tests;
 
 use std::time::Duration;
 
-pub(super) use soundness::{faults_took_effect, no_gaps};
+pub(super) use soundness::{faults_took_effect, longest_heartbeat_delay, no_gaps};
 
 use super::cast::Cast;
 use super::file::{Expectation, Pace, Record};

@@ -1,6 +1,7 @@
 //! Whether a history can show anything at all.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::drill::history::{Entry, Event, replay};
 
@@ -40,4 +41,22 @@ pub(in crate::drill) fn faults_took_effect(history: &[Entry]) -> Result<(), Stri
         }
     });
     breach.map_or(Ok(()), Err)
+}
+
+/// The longest that a renewal took from a kubelet with a true clock to the observer.
+pub(in crate::drill) fn longest_heartbeat_delay(history: &[Entry]) -> Duration {
+    let mut longest = Duration::ZERO;
+    replay(history, |entry, before, _| {
+        if let Event::Lease(node, Some(lease)) = &entry.event
+            && lease.delegate.is_none()
+            && before
+                .hosts
+                .get(node)
+                .is_some_and(|host| host.clock_offset == 0)
+            && let Ok(delay) = Duration::try_from_secs_f64(entry.at.as_secs_f64() - lease.renewed)
+        {
+            longest = longest.max(delay);
+        }
+    });
+    longest
 }

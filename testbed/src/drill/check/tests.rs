@@ -353,6 +353,7 @@ fn a_heartbeat_through_a_cut_shows_that_the_cut_failed() {
         .act(20, Action::Heal, &["edge-2"])
         .lease(22, "edge-2", None);
     assert_eq!(faults_took_effect(&sound.0), Ok(()));
+    assert_eq!(longest_heartbeat_delay(&sound.0), Duration::from_secs(2));
     assert_eq!(no_gaps(&sound.0), Ok(()));
     assert!(no_gaps(&sound.at(30, Event::Gap("compacted".into())).0).is_err());
 }
