@@ -51,6 +51,19 @@ const TRACES: &str = r#"
 const TILL: &str = "in-container till sh -c 'echo $PASSWORD $(cat /prices/tea)'";
 /// When the container started.
 const TILL_START: &str = "in-container till cut -d' ' -f22 /proc/1/stat";
+/// Stops the hub between a request's head and its body.
+const STOP_MID_REQUEST: &str = r#"
+    {
+        until grep -qs '100 Continue' /tmp/trace || test -e /tmp/ended; do sleep 0.05; done
+        kill $(systemctl show --value --property MainPID holdfast-hub)
+        sleep 0.2
+        echo '{"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}'
+    } | {
+        curl --silent --verbose --stderr /tmp/trace --http1.1 --expect100-timeout 60 --insecure \
+            --cert /var/lib/kubelet/pki/kubelet-client-current.pem --header Content-Type:application/json \
+            --request POST --upload-file - https://127.0.0.1:10261/apis/authentication.k8s.io/v1/selfsubjectreviews || true
+        touch /tmp/ended
+    } | grep system:node:machine"#;
 const KUBELET_PID: &str = "systemctl show --property MainPID kubelet";
 
 #[tokio::test]
@@ -276,6 +289,7 @@ async fn restarts_go_unnoticed(cluster: &Cluster, machine: &Machine, upgrade: &s
         for script in [
             "systemctl restart holdfast-hub",
             upgrade,
+            STOP_MID_REQUEST,
             "systemctl kill --signal KILL holdfast-hub",
         ] {
             renewed(&renewals).await?;

@@ -18,6 +18,13 @@ spec:
 "#;
 const CLOSE_GATE: &str = "kubectl taint node edge-1 disk.example.com/agent-not-ready:NoSchedule";
 
+/// The first line of a controller that finds no API server.
+const CONTROLLER_LOG: &str = "
+    holdfast-ctrl run --log-format json 2>/run/log &
+    until grep -qs '}$' /run/log; do kill -0 $!; sleep 0.1; done
+    kill -KILL $!
+    head -n 1 /run/log";
+
 #[tokio::test]
 async fn every_hub_tells_who_delegates_for_whom() -> Result<()> {
     let cluster = cluster().await?;
@@ -77,5 +84,10 @@ async fn every_hub_tells_who_delegates_for_whom() -> Result<()> {
         .refused("holdfast-hub status", "no hub answers")
         .await?;
     dying.refused("holdfast-hub doctor", "No: mend").await?;
+    let line: Value = serde_json::from_str(&dying.run(CONTROLLER_LOG).await?)?;
+    ensure!(
+        line["level"].is_string() && line["message"].is_string(),
+        "{line}"
+    );
     cluster.remove_site("site").await
 }
