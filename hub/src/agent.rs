@@ -17,7 +17,7 @@ use crate::config::kubeconfig::Kubeconfig;
 use crate::config::{self, Config, Listen};
 use crate::inspect::{self, Observer};
 use crate::kubelet_access::KubeletAccess;
-use crate::listener::{self, BindError, Door, LocalAuthority};
+use crate::listener::{self, BindError, Door, Listeners, LocalAuthority};
 use crate::metrics::Metrics;
 use crate::node_credential::NodeCredential;
 use crate::proxy::{self, Peer, Proxy};
@@ -123,8 +123,10 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
 
     let metrics = Arc::new(Metrics::default());
     let router = proxy::Router::start(cache.clone(), site.routing.clone());
+    let listeners = Listeners::default();
     let settings = proxy::Settings {
         router: router.clone(),
+        closing: listeners.closing(),
         node_name,
         state_dir,
         pods_listener: listen.pods,
@@ -141,9 +143,11 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         .filter_map(|(socket, door)| Some((socket?, door)))
     {
         let proxy = proxy.clone();
-        tokio::spawn(listener::serve(socket, door, move |peer, request| {
-            proxy.clone().handle(peer, request)
-        }));
+        listeners.serve(
+            socket,
+            door,
+            Arc::new(move |peer, request| Box::pin(proxy.clone().handle(peer, request))),
+        );
     }
     let store = Store {
         cache: cache.clone(),
@@ -172,15 +176,16 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         observer: observer.clone(),
         metrics,
     };
-    tokio::spawn(listener::serve(
+    listeners.serve(
         sockets.admin,
         Door::Plain(Peer::Stranger),
-        move |_, request| admin.clone().answer(request.into_parts().0),
-    ));
+        Arc::new(move |_, request| Box::pin(admin.clone().answer(request.into_parts().0))),
+    );
     systemd::close_unused();
     tokio::spawn(systemd::attend(move || observer.is_healthy()));
 
     stop.await;
+    listeners.close().await;
     stop_store.cancel();
     let _ = tokio::time::timeout(LAST_SAVE_TIMEOUT, saving).await;
     Ok(())

@@ -51,7 +51,7 @@ impl LocalAuthority {
     }
 
     fn create() -> Result<Self, rcgen::Error> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let mut params = CertificateParams::default();
         params
             .distinguished_name
@@ -77,7 +77,7 @@ impl LocalAuthority {
             .push(DnType::CommonName, "holdfast-hub");
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let issuer = Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?;
         let chain = vec![params.signed_by(&key, &issuer)?.into()];
         Ok(CertifiedKey::from_der(

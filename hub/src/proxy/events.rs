@@ -22,6 +22,9 @@ use crate::wire::object::Object;
 const SPACING: Duration = Duration::from_millis(20);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
+/// One event that the API server keeps failing on must not hold up the rest.
+const MAX_SERVER_ERRORS: u32 = 12;
+
 pub(super) fn is_event(exchange: &Exchange, target: &Target) -> bool {
     let resource = &target.resource;
     (resource.is("v1", "events") || resource.is("events.k8s.io/v1", "events"))
@@ -91,6 +94,7 @@ fn patched(target: &Target, patch: &[u8]) -> Option<Reply> {
 pub(super) async fn send_queued(proxy: Arc<Proxy>) {
     proxy.cache.loaded().await;
     let (hub, mut uplink) = (Exchange::of_hub(proxy.clone()), proxy.upstream.state());
+    let mut server_errors = 0;
     while uplink.wait_for(|state| *state == Uplink::Up).await.is_ok() {
         let next = proxy.cache.lock().next_event();
         let Some((ticket, event, body)) = next else {
@@ -110,13 +114,15 @@ pub(super) async fn send_queued(proxy: Arc<Proxy>) {
                     .map(|value| (CONTENT_TYPE, value)),
             );
             let sent = request.fetch(Payload::Whole(body.into())).await;
+            let code = sent.map(|sent| sent.reply.status().as_u16());
+            server_errors += u32::from(matches!(code, Some(500..)));
             // Any other refusal is final: the event is there already, or its namespace is gone.
-            if sent.is_none_or(|sent| matches!(sent.reply.status().as_u16(), 401 | 429 | 503 | 504))
-            {
+            if matches!(code, None | Some(401 | 429 | 500..)) && server_errors < MAX_SERVER_ERRORS {
                 sleep(RETRY_AFTER).await;
                 continue;
             }
         }
+        server_errors = 0;
         proxy.cache.lock().event_sent(ticket);
         sleep(SPACING).await;
     }

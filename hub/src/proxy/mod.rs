@@ -26,6 +26,7 @@ use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::sync::{Notify, Semaphore};
+use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 
 pub(crate) use self::caller::Peer;
@@ -57,6 +58,7 @@ pub(crate) struct Proxy {
     metrics: Arc<Metrics>,
     open_requests: Arc<Semaphore>,
     event_queued: Notify,
+    closing: CancellationToken,
 }
 
 pub(crate) struct Settings<'a> {
@@ -64,6 +66,8 @@ pub(crate) struct Settings<'a> {
     pub(crate) state_dir: &'a Path,
     pub(crate) pods_listener: Option<SocketAddr>,
     pub(crate) router: Arc<Router>,
+    /// Ends the watches, so that their clients go on with the next hub.
+    pub(crate) closing: CancellationToken,
 }
 
 impl Proxy {
@@ -84,6 +88,7 @@ impl Proxy {
             metrics,
             open_requests: Arc::new(Semaphore::new(MAX_OPEN_REQUESTS)),
             event_queued: Notify::new(),
+            closing: settings.closing,
         });
         tokio::spawn(upkeep::run(proxy.clone()));
         tokio::spawn(events::send_queued(proxy.clone()));

@@ -9,6 +9,8 @@ pub mod list;
 pub mod object;
 pub mod protobuf;
 mod scan;
+#[cfg(test)]
+mod tests;
 pub mod watch;
 
 /// The largest object or watch frame that the hub reads. etcd stores at most 1.5 MiB by default.

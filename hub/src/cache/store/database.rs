@@ -191,7 +191,7 @@ fn read_copy(path: &Path, manifest: &Manifest) -> Result<Records, Error> {
     Ok(read(scratch.path(), manifest)?.2)
 }
 
-fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {
+pub(super) fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {
     for entry in fs::read_dir(from)? {
         let entry = entry?;
         let copy = to.join(entry.file_name());

@@ -6,6 +6,8 @@
 mod database;
 mod key;
 mod manifest;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::StreamExt;
 use http::header::ACCEPT;
 use http_body_util::BodyExt;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -111,9 +112,10 @@ impl Relay {
     }
 
     pub(super) fn into_body(self) -> Body {
-        body::streamed(futures::stream::unfold(self, async |mut relay| {
-            Some((relay.next().await?, relay))
-        }))
+        let closing = self.exchange.proxy.closing.clone().cancelled_owned();
+        let frames =
+            futures::stream::unfold(self, async |mut relay| Some((relay.next().await?, relay)));
+        body::streamed(frames.take_until(closing))
     }
 
     async fn next(&mut self) -> Option<Result<Bytes, BoxError>> {

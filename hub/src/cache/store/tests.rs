@@ -1,0 +1,183 @@
+use std::fs;
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::cache::tests::{LIMITS, held, list, sealer, view};
+use crate::cache::{Identity, Sealer, TokenSpec};
+
+fn owner(node_name: &str, authority: &rcgen::Certificate) -> Owner {
+    Owner::new(node_name, std::slice::from_ref(authority.der()))
+}
+
+fn authority() -> rcgen::Certificate {
+    rcgen::generate_simple_self_signed([]).unwrap().cert
+}
+
+fn store(folder: &Path, owner: &Owner, sealer: Sealer) -> Store {
+    let uplink = watch::channel(Uplink::Down).1;
+    Store {
+        cache: Arc::new(Cache::new(sealer, LIMITS)),
+        folder: folder.to_owned(),
+        owner: owner.clone(),
+        uplink,
+    }
+}
+
+/// One run of a hub, which saves a list at each of `versions`.
+async fn fill(folder: &Path, owner: &Owner, versions: std::ops::RangeInclusive<u64>) {
+    let store = store(folder, owner, sealer());
+    let (mut database, _) = store.load().await;
+    for version in versions {
+        let names = Vec::from_iter((0..20).map(|number| format!("object-{number}")));
+        let members = Vec::from_iter(names.iter().map(|name| (name.as_str(), version)));
+        list(
+            &mut store.cache.lock(),
+            &view(Identity::Node, ""),
+            version,
+            &members,
+        );
+        store.cache.lock().record_grant(
+            &TokenSpec::default(),
+            "hunter2".into(),
+            jiff::Timestamp::MAX,
+            jiff::Timestamp::MIN,
+        );
+        database = Some(store.save(database).await.unwrap());
+    }
+}
+
+/// The version that a new run finds, or why it finds nothing. It works on a copy, as sled may
+/// hold a folder's lock for a moment after it is dropped.
+async fn found(folder: &Path, owner: &Owner, sealer: Sealer) -> Result<u64, String> {
+    let copy = copy_of(folder);
+    let store = store(copy.path(), owner, sealer);
+    store.load().await;
+    let view = held(&store.cache.lock(), &view(Identity::Node, ""));
+    match (store.cache.status().health, view) {
+        (Health::Healthy, Some((version, objects))) if objects == [version; 20] => Ok(version),
+        (Health::Degraded(cause), None) => Err(cause),
+        other => panic!("neither whole nor reported: {other:?}"),
+    }
+}
+
+fn copy_of(folder: &Path) -> TempDir {
+    let copy = tempfile::tempdir().unwrap();
+    database::copy_folder(folder, copy.path()).unwrap();
+    copy
+}
+
+fn data_file(folder: &Path) -> PathBuf {
+    manifest::Manifest::load(folder)
+        .unwrap()
+        .unwrap()
+        .database_path(folder)
+        .join("db")
+}
+
+async fn filled() -> (TempDir, Owner) {
+    let (folder, owner) = (tempfile::tempdir().unwrap(), owner("edge-1", &authority()));
+    fill(folder.path(), &owner, 1..=3).await;
+    (folder, owner)
+}
+
+#[tokio::test]
+async fn a_flipped_bit_or_a_cut_is_harmless_or_reported() {
+    let (folder, owner) = filled().await;
+    assert_eq!(found(folder.path(), &owner, sealer()).await, Ok(3));
+    let good = fs::read(data_file(folder.path())).unwrap();
+    let used = good.iter().rposition(|byte| *byte != 0).unwrap();
+    let (mut random, mut reported) = (fastrand::Rng::with_seed(1), 0);
+    for trial in 0..60 {
+        let (mut bad, at) = (good.clone(), random.usize(..used));
+        match trial % 3 {
+            0 => bad.truncate(at),
+            _ => bad[at] ^= 1 << random.u8(..8),
+        }
+        let damaged = copy_of(folder.path());
+        fs::write(data_file(damaged.path()), bad).unwrap();
+        match found(damaged.path(), &owner, sealer()).await {
+            Ok(version) => assert_eq!(version, 3, "trial {trial} rolled back in silence"),
+            Err(_) => reported += 1,
+        }
+    }
+    assert!(reported >= 20, "only {reported} trials did any damage");
+}
+
+#[tokio::test]
+async fn an_older_database_is_noticed_though_it_is_sound() {
+    let (older, owner) = filled().await;
+    let newer = copy_of(older.path());
+    fill(newer.path(), &owner, 4..=4).await;
+    assert_eq!(found(newer.path(), &owner, sealer()).await, Ok(4));
+    fs::copy(newer.path().join("manifest"), older.path().join("manifest")).unwrap();
+    assert!(
+        found(older.path(), &owner, sealer())
+            .await
+            .unwrap_err()
+            .contains("rolled back")
+    );
+}
+
+#[tokio::test]
+async fn a_kill_between_the_flush_and_the_manifest_loses_nothing() {
+    let (older, owner) = filled().await;
+    let newer = copy_of(older.path());
+    fill(newer.path(), &owner, 4..=4).await;
+    fs::copy(older.path().join("manifest"), newer.path().join("manifest")).unwrap();
+    assert_eq!(found(newer.path(), &owner, sealer()).await, Ok(4));
+}
+
+#[tokio::test]
+async fn a_store_of_another_cluster_node_key_or_format_is_not_served() {
+    let (folder, cluster) = (tempfile::tempdir().unwrap(), authority());
+    let (folder, ours) = (folder.path(), owner("edge-1", &cluster));
+    fill(folder, &ours, 1..=1).await;
+    for other in [owner("edge-1", &authority()), owner("edge-2", &cluster)] {
+        assert!(
+            found(folder, &other, sealer())
+                .await
+                .unwrap_err()
+                .contains("another node or cluster")
+        );
+    }
+    let rotating = Owner::new(
+        "edge-1",
+        &[authority().der().clone(), cluster.der().clone()],
+    );
+    assert_eq!(found(folder, &rotating, sealer()).await, Ok(1));
+    let other_key = Sealer::new(b"another secret").unwrap();
+    assert!(
+        found(folder, &ours, other_key)
+            .await
+            .unwrap_err()
+            .contains("another key")
+    );
+    crate::state_file::store(&folder.join("manifest"), 2, &()).unwrap();
+    assert!(
+        found(folder, &ours, sealer())
+            .await
+            .unwrap_err()
+            .contains("format 2")
+    );
+}
+
+#[tokio::test]
+async fn a_database_that_keeps_ending_the_process_is_given_up() {
+    let (folder, owner) = filled().await;
+    let mut manifest = manifest::Manifest::load(folder.path()).unwrap().unwrap();
+    for (unfinished_loads, usable) in [(2, true), (3, false)] {
+        manifest.unfinished_loads = unfinished_loads;
+        manifest.store(folder.path()).unwrap();
+        assert_eq!(found(folder.path(), &owner, sealer()).await.is_ok(), usable);
+    }
+}
+
+#[tokio::test]
+async fn no_secret_is_on_disk_in_the_clear() {
+    let (folder, _) = filled().await;
+    let bytes = fs::read(data_file(folder.path())).unwrap();
+    let holds = |text: &[u8]| bytes.windows(text.len()).any(|window| window == text);
+    assert!(holds(b"object-1") && !holds(b"hunter2"));
+}

@@ -1,0 +1,16 @@
+//! The hub's proxy and cache, between real clients and a real API server.
+//!
+//! All tests share one control plane. Each has a node, a namespace and a service account of its own.
+
+#![expect(clippy::unwrap_used, reason = "in a test, a panic is the report")]
+
+mod client;
+mod edge;
+mod guarantees;
+mod identity;
+mod kubelet;
+mod offline;
+mod protobuf;
+mod store;
+mod transparency;
+mod uplink;
