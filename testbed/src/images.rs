@@ -1,5 +1,6 @@
 //! The container images of real nodes, built from this machine's programs: no registry is in reach.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -80,19 +81,34 @@ fn add_program(layer: &mut Builder<Vec<u8>>, name: &str, program: &Path) -> Resu
     let read =
         |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
     add_file(layer, &format!("bin/{name}"), &read(program)?)?;
-    // ldd fails on a static program, which needs none.
-    let libraries = output_of(Command::new("ldd").arg(program)).unwrap_or_default();
-    for library in libraries
-        .split_whitespace()
-        .filter(|word| word.starts_with('/'))
-    {
+    for library in libraries(program)? {
         add_file(
             layer,
             library.trim_start_matches('/'),
-            &read(Path::new(library))?,
+            &read(Path::new(&library))?,
         )?;
     }
     Ok(())
+}
+
+/// The shared libraries of a program, the dynamic loader among them.
+fn libraries(program: &Path) -> Result<BTreeSet<String>> {
+    let ldd = |program| output_of(Command::new("ldd").arg(program));
+    let Ok(own) = ldd(program) else {
+        // ldd fails on a static program.
+        return Ok(BTreeSet::new());
+    };
+    // For a program that needs the loader and no library, ldd names nothing. The shell has the same
+    // loader, on the one line that starts with a path.
+    let shell = ldd(Path::new("/bin/sh"))?;
+    let loader = shell
+        .lines()
+        .filter_map(|line| line.split_whitespace().next());
+    let words = own.split_whitespace().chain(loader);
+    Ok(words
+        .filter(|word| word.starts_with('/'))
+        .map(str::to_owned)
+        .collect())
 }
 
 /// Returns the layer's digest, which is also its name in the archive.
@@ -139,4 +155,27 @@ fn header(kind: EntryType, mode: u32, size: u64) -> Header {
     header.set_gid(0);
     header.set_mtime(0);
     header
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_with_no_library_still_gets_its_loader() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let (source, program) = (folder.path().join("bare.c"), folder.path().join("bare"));
+        fs::write(&source, "void _start(void) { for (;;); }")?;
+        output_of(
+            Command::new("cc")
+                .args(["-nostdlib", "-fPIE", "-pie", "-o"])
+                .args([&program, &source]),
+        )?;
+        let found = Vec::from_iter(libraries(&program)?);
+        assert!(
+            matches!(&found[..], [loader] if loader.contains("/ld-")),
+            "{found:?}"
+        );
+        Ok(())
+    }
 }

@@ -42,7 +42,7 @@ pub(crate) struct Authority {
 
 impl Authority {
     pub(crate) fn create(folder: &Path) -> Result<Self> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let mut params = parameters(Vec::new(), "kubernetes", 10 * YEAR)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
@@ -116,7 +116,7 @@ impl Authority {
     }
 
     fn sign(&self, params: &CertificateParams) -> Result<Credentials> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate_pem = params.signed_by(&key, &self.issuer)?.pem();
         Ok(Credentials {
             certificate_pem,
@@ -143,6 +143,11 @@ impl Authority {
 /// A kubeconfig's user for a file that [`Credentials::save`] wrote.
 pub(crate) fn user_in_file(path: &Path) -> Value {
     json!({"client-certificate": path, "client-key": path})
+}
+
+/// P-256, since the API server verifies a client's chain on every request, and P-384 is slow.
+pub(crate) fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn parameters(

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
-use rcgen::KeyPair;
 use serde_json::{Value, json};
 
 use super::{Cluster, Options, PATIENCE, Timings};
@@ -14,7 +13,7 @@ use crate::addresses::{
     API_ADDRESSES, API_PORT, CLOUD, KUBERNETES_SERVICE, SERVICE_RANGE, loopback,
 };
 use crate::host::{Process, Request, Service};
-use crate::pki::{YEAR, user_in_file};
+use crate::pki::{YEAR, new_key, user_in_file};
 use crate::{folder, tools, wait};
 
 pub(super) const ETCD: SocketAddr = loopback(2379);
@@ -125,7 +124,7 @@ impl Cluster {
             .authority
             .server(&names, &addresses)?
             .save(&self.pki_file("api-server.pem"))?;
-        let tokens = KeyPair::generate()?;
+        let tokens = new_key()?;
         folder::write(&self.pki_file("tokens.key"), tokens.serialize_pem())?;
         folder::write(&self.pki_file("tokens.pub"), tokens.public_key_pem())?;
         self.enrol(ADMIN, ADMIN, &["system:masters"]).map(drop)
