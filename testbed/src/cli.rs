@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 
 pub use crate::cluster::stop_all;
@@ -90,9 +90,7 @@ pub async fn up(args: UpArgs) -> Result<()> {
         cluster.detach().await
     };
     if let Err(error) = joined.await {
-        let logs = cluster.keep_logs();
-        cluster.stop().await?;
-        return Err(anyhow!("{error:#}; the logs are in {}", logs.display()));
+        return Err(cluster.abandon(error).await);
     }
     report("ready");
     let dir = cluster.dir().to_string_lossy();

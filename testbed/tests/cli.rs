@@ -139,9 +139,11 @@ fn processes(words: &[&str]) -> Result<Vec<Pid>> {
     Ok(matching.collect())
 }
 
-async fn until_nothing_runs_in(folder: &Path) -> Result<()> {
+/// A dying process loses its command line a moment before its lock on the testbed's folder.
+async fn until_dead(testbed: &Path) -> Result<()> {
     wait::until("every process to end", PATIENCE, || async {
-        Ok(processes(&[&folder.to_string_lossy()])?
+        fs::File::open(testbed.join("testbed.json"))?.try_lock()?;
+        Ok(processes(&[&testbed.to_string_lossy()])?
             .is_empty()
             .then_some(()))
     })
@@ -234,7 +236,7 @@ async fn two_testbeds_run_side_by_side_and_one_needs_no_root() -> Result<()> {
     for supervisor in processes(&[&first.dir().to_string_lossy(), "isolate"])? {
         kill(supervisor, Signal::SIGKILL)?;
     }
-    until_nothing_runs_in(&first.dir()).await?;
+    until_dead(&first.dir()).await?;
     first.refuses("cut", &["edge-1"], "is not running").await?;
     fs::write(first.dir().join("notes"), "mine")?;
     first.run("down", &[]).await?;
@@ -251,7 +253,7 @@ async fn a_killed_up_leaves_only_a_folder_and_an_interrupted_one_nothing() -> Re
     let bench = Bench::new()?;
     let (mut up, _) = under_way(bench.command("up", &[]), &bench.dir()).await?;
     up.kill().await?;
-    until_nothing_runs_in(&bench.dir()).await?;
+    until_dead(&bench.dir()).await?;
 
     let (mut up, group) = under_way(bench.command("up", &[]), &bench.dir()).await?;
     killpg(group, Signal::SIGINT)?;
@@ -272,11 +274,12 @@ async fn the_next_run_removes_the_folder_of_a_killed_drill() -> Result<()> {
             .env_remove("HOLDFAST_TESTBED_KEEP");
         let (mut drill, _) = under_way(drill, temporary.path()).await?;
         drill.kill().await?;
-        until_nothing_runs_in(temporary.path()).await?;
-        let folders = temporary
+        let parent = temporary
             .path()
             .join(format!("holdfast-testbed-{}", geteuid()));
-        assert_eq!(fs::read_dir(folders)?.count(), 1);
+        let folders: Vec<_> = fs::read_dir(parent)?.flatten().collect();
+        assert_eq!(folders.len(), 1);
+        until_dead(&folders[0].path()).await?;
     }
     Ok(())
 }

@@ -76,11 +76,16 @@ impl Cluster {
         }
         match cluster.start_control_plane(&options).await {
             Ok(()) => Ok(cluster),
-            Err(error) => Err(anyhow!(
-                "{error:#}; the logs are in {}",
-                cluster.keep_logs().display()
-            )),
+            Err(error) => Err(cluster.abandon(error).await),
         }
+    }
+
+    /// Stops a testbed that did not come up, and adds to `error` where its logs are kept.
+    pub(crate) async fn abandon(&self, error: anyhow::Error) -> anyhow::Error {
+        let logs = self.keep_logs();
+        // If this fails, the testbed still ends with its last handle.
+        let _ = self.stop().await;
+        anyhow!("{error:#}; the logs are in {}", logs.display())
     }
 
     fn launch(dir: Option<PathBuf>, timings: Timings) -> Result<Self> {
