@@ -105,6 +105,9 @@ fn section(drill: &DrillReport, timings: Timings) -> Markup {
             }
             aside {
                 h3 { "Steps" }
+                @for pick in story.lines.iter().filter(|line| line.tone == Tone::Step && is_pick(&line.text)) {
+                    p .aside { (pick.text) }
+                }
                 ol {
                     @for (index, step) in steps.iter().enumerate() {
                         li { b .number { (index + 1) } span { (step.text) } }
@@ -118,10 +121,14 @@ fn section(drill: &DrillReport, timings: Timings) -> Markup {
     }
 }
 
-/// Waiting needs no mark, and neither does a `pick`, which is told as `NAME = NODES`.
+/// A `pick` is told as `NAME = NODES`.
+fn is_pick(step: &str) -> bool {
+    step.split(' ').nth(1) == Some("=")
+}
+
+/// Waiting needs no mark.
 fn is_deed(step: &str) -> bool {
-    let mut words = step.split(' ');
-    !matches!(words.next(), Some("wait" | "await")) && words.next() != Some("=")
+    !matches!(step.split(' ').next(), Some("wait" | "await")) && !is_pick(step)
 }
 
 fn expectation(verdict: &Verdict) -> Markup {
