@@ -11,6 +11,7 @@ mod identity;
 mod kubelet;
 mod offline;
 mod protobuf;
+mod routing;
 mod store;
 mod transparency;
 mod uplink;
