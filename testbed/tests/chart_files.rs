@@ -27,7 +27,21 @@ fn sh(script: &str) -> Result<String> {
 fn objects(yaml: &str) -> Result<Vec<Value>> {
     let mut objects = serde_saphyr::from_multiple::<Value>(yaml)?;
     objects.retain(|object| !object.is_null());
+    objects.iter_mut().for_each(drop_zero_fractions);
     Ok(objects)
+}
+
+/// The schemas' bounds are written `1024.0`, which Helm passes on as `1024`.
+fn drop_zero_fractions(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
+        Value::Object(fields) => fields.values_mut().for_each(drop_zero_fractions),
+        _ => {
+            if let Some(whole) = value.as_f64().filter(|number| number.fract() == 0.0) {
+                *value = json!(whole as i64);
+            }
+        }
+    }
 }
 
 fn render(flags: &str) -> Result<Vec<Value>> {
