@@ -23,11 +23,37 @@ const ROUND_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Whether this replica may write. It runs out by itself, also while the process is frozen.
 #[derive(Clone, Default)]
-pub struct Leadership(Arc<Mutex<Option<Instant>>>);
+pub struct Leadership {
+    standing: Arc<Mutex<Standing>>,
+    also_when_vacant: bool,
+}
+
+#[derive(Default)]
+struct Standing {
+    leads_until: Option<Instant>,
+    /// When another replica was last seen to renew the lease.
+    rival_seen: Option<Instant>,
+}
 
 impl Leadership {
     pub fn is_held(&self) -> bool {
-        self.0.lock().is_some_and(|until| Instant::now() < until)
+        let standing = self.standing.lock();
+        let vacant = standing
+            .rival_seen
+            .is_none_or(|seen| seen.elapsed() >= LEASE_DURATION);
+        standing
+            .leads_until
+            .is_some_and(|until| Instant::now() < until)
+            || (self.also_when_vacant && vacant)
+    }
+
+    /// The same, but also held while no other replica is seen to lead, as when the API server is
+    /// too slow for any election. It is for writes that are harmless twice and must not be missed.
+    pub fn or_vacant(&self) -> Self {
+        Self {
+            standing: self.standing.clone(),
+            also_when_vacant: true,
+        }
     }
 }
 
@@ -93,7 +119,10 @@ impl Election {
         let spec = lease.spec.get_or_insert_default();
         let now = Some(MicroTime(Timestamp::now()));
         if spec.holder_identity.as_ref() != Some(&self.identity) {
-            *self.leadership.0.lock() = None;
+            *self.leadership.standing.lock() = Standing {
+                leads_until: None,
+                rival_seen: Some(*since),
+            };
             self.rival = spec
                 .holder_identity
                 .clone()
@@ -115,13 +144,16 @@ impl Election {
             None => self.leases.create(&params, &lease).await?,
         };
         self.rival = None;
-        *self.leadership.0.lock() = Some(began + TERM);
+        *self.leadership.standing.lock() = Standing {
+            leads_until: Some(began + TERM),
+            rival_seen: None,
+        };
         Ok(())
     }
 
     /// Stops leading, and deletes the lease so that a standby need not wait for it to run out.
     pub async fn resign(self) -> Result<(), String> {
-        *self.leadership.0.lock() = None;
+        self.leadership.standing.lock().leads_until = None;
         let release = async {
             let lease = self.leases.get_opt(LEASE_NAME).await?.unwrap_or_default();
             if lease.spec.and_then(|spec| spec.holder_identity) == Some(self.identity) {

@@ -33,14 +33,14 @@ pub struct Engine {
 
 impl Engine {
     pub fn start(client: &Client, purpose: Purpose, leadership: Leadership) -> Self {
-        let lane = |max_backoff| Lane::new(client.clone(), leadership.clone(), max_backoff);
+        let lane = |leadership, max_backoff| Lane::new(client.clone(), leadership, max_backoff);
         let mut passes = tokio::time::interval(PASS);
         passes.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let clock = Clock::start();
         Self {
             model: Model::new(purpose),
-            renewals: lane(Duration::from_millis(500)),
-            corrections: lane(Duration::from_secs(5)),
+            renewals: lane(leadership.or_vacant(), Duration::from_millis(500)),
+            corrections: lane(leadership.clone(), Duration::from_secs(5)),
             clock,
             awake: clock.now(),
             updates: watches::start(client),
@@ -83,11 +83,14 @@ impl Engine {
                 Outcome::Log(line) => tracing::info!("{line}"),
             }
         }
-        if !self.model.is_complete() || !self.leadership.is_held() {
+        if !self.model.is_complete() || !self.leadership.or_vacant().is_held() {
             return None;
         }
         for request in reconcile::renewals(&mut self.model, now) {
             self.renewals.offer(request);
+        }
+        if !self.leadership.is_held() {
+            return None;
         }
         let corrections = reconcile::corrections(&self.model, now);
         let objects = corrections

@@ -24,6 +24,7 @@ async fn it_catches_up_hands_over_fails_open_and_uninstalls() -> Result<()> {
         .await
         .context("readiness repair")?;
     hands_over(&stage).await.context("hand-over")?;
+    renews_with_no_leader(&stage).await.context("no leader")?;
     uninstalls(&stage, &pod).await.context("uninstall")?;
     stage.cluster.stop().await
 }
@@ -152,6 +153,25 @@ async fn hands_over(stage: &Stage) -> Result<()> {
         "the new leader writes at rest"
     );
     Ok(())
+}
+
+/// Taking the right to the leader's lease away stops the election, as a very slow API server does.
+async fn renews_with_no_leader(stage: &Stage) -> Result<()> {
+    let binding =
+        "/apis/rbac.authorization.k8s.io/v1/namespaces/holdfast-system/rolebindings/holdfast-ctrl";
+    stage.admin.delete(binding).await?;
+    let both = async |name| anyhow::Ok(stage.metric(0, name).await? + stage.metric(1, name).await?);
+    eventually("the leader's term to end", || async {
+        ensure!(both("leader").await? == 0);
+        Ok(())
+    })
+    .await?;
+    let before = both("lease_renewals_total").await?;
+    eventually("two more renewals", || async {
+        ensure!(both("lease_renewals_total").await? >= before + 2);
+        Ok(())
+    })
+    .await
 }
 
 async fn uninstall(stage: &Stage) -> Result<(bool, String)> {
