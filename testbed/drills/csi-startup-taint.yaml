@@ -41,6 +41,7 @@ steps:
   - run on cloud kubectl get node edge-2 -o yaml | grep 'key. disk.example.com/agent-not-ready'
   - run on edge-2 setsid -f holdfast-testbed csi-plugin --driver disk.example.com --volume-limit 8 >/run/csi.log 2>&1
   - await on cloud test -z "$(kubectl get node edge-2 -o jsonpath={.spec.taints})"
+  - await on edge-2 in-container writer grep disk.example.com /disk/driver
 expect:
   - edge-1 stays ready
   - the pods on edge-1 are kept

@@ -31,6 +31,8 @@ pub struct Evidence<'a> {
     pub listed: Option<&'a Driver>,
     /// What the driver says now, if it answers.
     pub running: Option<&'a Driver>,
+    /// The Node's status is from before the host's last boot.
+    pub kubelet_is_behind: bool,
     /// The configuration requires a volume count, whatever the driver says.
     pub count_required: bool,
 }
@@ -47,6 +49,9 @@ pub enum Wait {
     /// The entry is left from before a reboot or a crash.
     #[error("is listed in the CSINode but is not running")]
     NotRunning,
+    /// The driver runs, but the entry must be from before the boot.
+    #[error("is listed from before the last boot, since which the kubelet has not reported")]
+    EarlierBoot,
     /// The driver runs, but the entry is from an earlier registration.
     #[error("has not registered again under its present node ID")]
     EarlierRegistration,
@@ -63,6 +68,9 @@ impl Evidence<'_> {
             return Err(Wait::EarlierNode);
         }
         let running = self.running.ok_or(Wait::NotRunning)?;
+        if self.kubelet_is_behind {
+            return Err(Wait::EarlierBoot);
+        }
         if running.node_id != listed.node_id {
             return Err(Wait::EarlierRegistration);
         }
@@ -107,6 +115,7 @@ mod tests {
             (Some("old"), plain, plain, false, Err(Wait::EarlierNode)),
             (None, plain, plain, false, Err(Wait::EarlierNode)),
             (own, limited, None, false, Err(Wait::NotRunning)),
+            (own, plain, plain, false, Err(Wait::EarlierBoot)),
             (own, other, plain, false, Err(Wait::EarlierRegistration)),
             (own, plain, limited, false, Err(Wait::NoCount)),
             (own, plain, plain, true, Err(Wait::NoCount)),
@@ -116,6 +125,7 @@ mod tests {
                 owner_uid,
                 listed,
                 running,
+                kubelet_is_behind: expected == Err(Wait::EarlierBoot),
                 count_required,
             };
             assert_eq!(evidence.judge(), expected, "{evidence:?}");

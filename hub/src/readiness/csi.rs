@@ -16,6 +16,8 @@ use super::drivers::Registry;
 use super::taints_of;
 use crate::site::{Own, Seen};
 
+const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
+
 /// The `csi` section of the configuration.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -51,6 +53,7 @@ pub struct Gate {
     sources: Option<(watch::Receiver<Seen<CSINode>>, Registry)>,
     /// A taint has been seen, so the condition is this hub's to finish.
     has_waited: bool,
+    boot_id: Option<String>,
 }
 
 impl Gate {
@@ -59,6 +62,7 @@ impl Gate {
             settings,
             sources: None,
             has_waited: false,
+            boot_id: std::fs::read_to_string(BOOT_ID).ok(),
         }
     }
 
@@ -96,6 +100,10 @@ impl Gate {
             true => registry.running(),
             false => BTreeMap::new(),
         };
+        let system = node.status.as_ref().and_then(|it| it.node_info.as_ref());
+        let reported = system.map(|it| &it.boot_id).filter(|it| !it.is_empty());
+        let boots = reported.zip(self.boot_id.as_deref());
+        let kubelet_is_behind = boots.is_some_and(|(reported, own)| reported != own.trim());
         let mut waits = BTreeMap::new();
         for (key, driver) in gated {
             let evidence = Evidence {
@@ -103,6 +111,7 @@ impl Gate {
                 owner_uid: owner.map(|owner| owner.uid.as_str()),
                 listed: listed.get(driver),
                 running: running.get(driver),
+                kubelet_is_behind,
                 count_required: self.settings.require_volume_count.contains(driver),
             };
             match evidence.judge() {

@@ -90,6 +90,11 @@ impl Host {
         if !self.cut && (self.seen < api.revision() || weather.tick.is_multiple_of(SECOND)) {
             self.talk_to_cloud(&mut hub, api, weather);
         }
+        // The hub has no claim to what it lost with its Node, and so cannot let it cool.
+        if let Some(forfeited) = api.forfeited.get(&self.name) {
+            self.vacated
+                .retain(|address, _| !forfeited.contains(address));
+        }
         self.start_sandboxes(&mut hub, weather)?;
         let lazy = weather.mistake == Some(Mistake::AnswersBeforeStoring);
         if !lazy || weather.tick.is_multiple_of(10 * SECOND) {

@@ -87,10 +87,23 @@ async fn a_taint_stays_until_its_driver_is_listed_for_this_node_counted_and_runn
     bed.until_waiting(node, "an earlier Node").await?;
     assert_eq!(bed.taints(node).await?, [taint]);
 
+    let report_boot = async |id: &str| {
+        let status = json!({"status": {"nodeInfo": {"bootID": id}}});
+        bed.kubectl(&format!(
+            "patch node {node} --subresource status -p '{status}'"
+        ))
+        .await
+    };
+    report_boot("an-earlier-boot").await?;
     bed.list_drivers(node, node, counted).await?;
-    let listed = Instant::now();
+    bed.until_waiting(node, "before the last boot").await?;
+    let boot = bed
+        .shell(node, "cat /proc/sys/kernel/random/boot_id")
+        .await?;
+    report_boot(boot.trim()).await?;
+    let ready = Instant::now();
     bed.until_taints(node, &[]).await?;
-    println!("the taint went within {:?}", listed.elapsed());
+    println!("the taint went within {:?}", ready.elapsed());
     bed.until_waiting(node, "True DriversReady").await?;
     let events = format!("kubectl get events --field-selector involvedObject.name={node}");
     bed.until_output(CLOUD, &events, "is not running").await?;

@@ -113,6 +113,19 @@ fn after_a_lost_book_no_old_address_goes_to_a_new_pod_until_the_pods_are_known()
 }
 
 #[test]
+fn the_second_listing_replaces_what_an_outdated_status_said() {
+    let mut site = Site::new(settings("10.1.0.0/24 fd00::/64", 2, 0), 1);
+    let both = site.add(0, "a", "a1").unwrap();
+    site.listed = vec![(pod("a"), both[..1].to_vec())];
+    site.hubs[0] = WarmPool::new(site.now, Book::default(), 100);
+    site.settle();
+    site.listed = vec![(pod("a"), both.clone())];
+    site.pass(30);
+    assert_eq!(site.add(0, "a", "a2").unwrap(), both);
+    assert_eq!(site.hubs[0].counts(Family::V6).used, 1);
+}
+
+#[test]
 fn a_lost_record_is_made_again_from_what_the_pods_have() {
     let mut site = site();
     site.reconfigure(settings("10.1.0.0/24", 1, 0));

@@ -91,8 +91,8 @@ impl WarmPool {
             return;
         }
         for (pod, addresses) in pods {
-            // The first listing may have shown an address from before the pod's last restart.
-            let outdated = |it: &Assignment| it.addresses().any(|it| !addresses.contains(&it));
+            // The first listing may have shown the addresses from before the pod's last restart.
+            let outdated = |it: &Assignment| it.addresses().ne(addresses.iter().copied());
             if !addresses.is_empty() {
                 self.free(|it| it.is_of(pod) && it.attachment.is_none() && outdated(it));
             }
