@@ -76,6 +76,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     refuse_loop(&config, &kubeconfig)?;
     let sockets = Sockets::bind(listen)?;
     let _exclusive = claim(state_dir)?;
+    let sealer = store::sealer(config.cache.key_file.as_deref(), state_dir)?;
     let upstream = Upstream::start(&kubeconfig, config.servers.clone(), credential.clone())
         .map_err(tls_error)?;
 
@@ -83,10 +84,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         bytes: (config.cache.max_size_mib as usize).saturating_mul(1 << 20),
         views: MAX_VIEWS,
     };
-    let cache = Arc::new(Cache::new(
-        store::sealer(config.cache.key_file.as_deref(), state_dir)?,
-        limits,
-    ));
+    let cache = Arc::new(Cache::new(sealer, limits));
     let (proxy_end, pool_end) = heartbeat::channel();
     let site_settings = site::Settings {
         node_name: node_name.to_owned(),

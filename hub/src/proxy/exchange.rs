@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::{
-    ACCEPT, ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_TYPE, UPGRADE, USER_AGENT,
+    ACCEPT, ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, UPGRADE,
+    USER_AGENT,
 };
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
@@ -181,8 +182,17 @@ impl Fetched {
             .headers
             .get(CONTENT_TYPE)
             .and_then(|value| Representation::parse(value.to_str().ok()?));
+        // hyper would add a length that the API server did not send.
+        let body = match payload {
+            Payload::Whole(bytes)
+                if !bytes.is_empty() && !head.headers.contains_key(CONTENT_LENGTH) =>
+            {
+                crate::body::streamed(futures::stream::iter([Ok(bytes)]))
+            }
+            payload => payload.into_body(),
+        };
         Some(Self {
-            reply: Reply::from_parts(head, payload.into_body()),
+            reply: Reply::from_parts(head, body),
             content: representation.zip(plain),
         })
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use holdfast_proto::names::{DELEGATED_BY, LEASE_NAMESPACE};
+use holdfast_proto::names::{ALIVE_PEERS, LEASE_NAMESPACE};
 use holdfast_testbed::{Kubelet, NodeSpec, wait};
 use serde_json::{Value, json};
 
@@ -53,18 +53,16 @@ async fn the_lease_is_cleaned_online_and_answered_offline() -> Result<()> {
     assert!(!renew(&edge).await?);
     for (encoding, year) in [(JSON, 2090), (PROTOBUF, 2091)] {
         let kubelet = kubelet.accepting(encoding).with("content-type", encoding);
-        let delegated = json!({"metadata": {"annotations": {DELEGATED_BY: "peer", "example.com/other": "kept"}}, "spec": {"renewTime": format!("{year}-01-01T00:00:00.000000Z")}});
-        edge.admin.call("PATCH", &path, &delegated).await?.ok();
+        // Not a delegate's annotation, which the controller would remove from a node in no pool.
+        let stale = json!({"metadata": {"annotations": {ALIVE_PEERS: "peer", "example.com/other": "kept"}}, "spec": {"renewTime": format!("{year}-01-01T00:00:00.000000Z")}});
+        edge.admin.call("PATCH", &path, &stale).await?.ok();
         // Sent back as it came, as from a clock that has not moved on.
         let lease = kubelet.get(&path).await?.body.to_vec();
         kubelet.call_raw("PUT", &path, lease).await?.ok();
         let stored = edge.admin.get(&path).await?.ok();
         let annotations = &stored["metadata"]["annotations"];
         assert_eq!(
-            (
-                &annotations[DELEGATED_BY],
-                &annotations["example.com/other"]
-            ),
+            (&annotations[ALIVE_PEERS], &annotations["example.com/other"]),
             (&Value::Null, &json!("kept"))
         );
         assert_eq!(

@@ -54,7 +54,7 @@ impl Database {
         manifest.unfinished_loads += 1;
         if manifest
             .store(folder)
-            .and_then(|()| check_room(folder))
+            .and_then(|()| check_room(folder, &Changes::new()))
             .is_err()
         {
             let records = read_copy(&path, &manifest)?;
@@ -86,7 +86,7 @@ impl Database {
             .mode(0o700)
             .create(folder)?;
         remove_databases_except(folder, old_path.as_deref())?;
-        check_room(folder)?;
+        check_room(folder, &records)?;
         let manifest = Manifest {
             owner,
             database: fastrand::u64(..),
@@ -113,6 +113,7 @@ impl Database {
 
     /// Applies `changes` as one, and returns when they are on disk.
     pub(super) fn write(mut self, changes: Changes) -> Result<Self, Error> {
+        check_room(&self.folder, &changes)?;
         let mut batch = sled::Batch::default();
         for (key, value) in changes {
             if let Some(old) = self.sled.get(&key)? {
@@ -205,13 +206,22 @@ pub(super) fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {
     Ok(())
 }
 
-/// Keeps sled, which can hang when it meets a full disk, away from one that is known to be so.
-fn check_room(folder: &Path) -> Result<(), Error> {
+/// Keeps sled away from a full disk. It would hang there, holding a lock that all its databases
+/// in this process share.
+fn check_room(folder: &Path, changes: &Changes) -> Result<(), Error> {
+    let size: usize = changes
+        .iter()
+        .map(|(key, value)| key.len() + value.as_ref().map_or(0, |value| value.len()))
+        .sum();
+    let needed = 4 * size as u128 + (2 << 20);
     let space = nix::sys::statvfs::statvfs(folder).map_err(std::io::Error::from)?;
     if space.blocks() > 0
-        && u128::from(space.blocks_available()) * u128::from(space.fragment_size()) < 2 << 20
+        && u128::from(space.blocks_available()) * u128::from(space.fragment_size()) < needed
     {
-        return Err(Error::Disk("it has less than 2 MiB free".into()));
+        return Err(Error::Disk(format!(
+            "it has less than {} MiB free",
+            needed.div_ceil(1 << 20)
+        )));
     }
     Ok(tempfile::tempfile_in(folder)?.write_all(b"writable")?)
 }

@@ -28,12 +28,15 @@ use crate::uplink::Uplink;
 const GATHER: Duration = Duration::from_millis(500);
 const DISK_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Each hang leaves a thread behind, so they must not go on for ever.
+const MAX_HANGS: u32 = 5;
+
 /// Why the store could not be used. Only `Disk` and `Stuck` may pass on a retry.
 #[derive(Debug, thiserror::Error)]
 enum Error {
     #[error("the disk refused: {0}")]
     Disk(String),
-    #[error("the store stopped responding")]
+    #[error("the store stopped responding; if the disk is sound, restart the hub")]
     Stuck,
     #[error("the store was damaged: {0}")]
     Damaged(String),
@@ -56,10 +59,20 @@ impl Store {
             .with_min_delay(Duration::from_secs(2))
             .with_max_delay(Duration::from_secs(60))
             .without_max_times();
-        let mut retries = pauses.build();
+        let (mut retries, mut hangs) = (pauses.build(), 0);
         loop {
             let is_last = stop.is_cancelled();
-            let saved = self.save(database.take()).await;
+            let saved = if hangs < MAX_HANGS {
+                self.save(database.take()).await
+            } else {
+                self.cache.lock().take_changes();
+                Err(Error::Stuck)
+            };
+            hangs = match saved {
+                Ok(_) => 0,
+                Err(Error::Stuck) => hangs.saturating_add(1),
+                Err(_) => hangs,
+            };
             self.cache.lock().is_saving = false;
             // What was lost comes back only from the API server.
             if *self.uplink.borrow() == Uplink::Up && !self.cache.lock().views.is_empty() {
