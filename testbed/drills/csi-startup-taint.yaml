@@ -17,6 +17,8 @@ workload:
       metadata: {name: writer}
       spec:
         nodeSelector: {kubernetes.io/hostname: edge-2}
+        # The reboot makes the node NotReady for longer than the compressed toleration.
+        tolerations: [{key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute}]
         containers:
           - name: writer
             image: holdfast.local/busybox:1
