@@ -4,7 +4,9 @@
 use holdfast_fuzz::wire::list::ListReader;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let Some((encoding, size, body)) = holdfast_fuzz::stream(input) else { return };
+    let Some((encoding, size, body)) = holdfast_fuzz::stream(input) else {
+        return;
+    };
     let read = |size| {
         let (mut reader, mut items) = (ListReader::new(encoding), Vec::new());
         let head = body.chunks(size).try_fold(None, |head, chunk| {

@@ -5,12 +5,20 @@ use holdfast_fuzz::wire::inflate::Inflater;
 use holdfast_fuzz::wire::watch::{Event, FrameReader};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let Some((encoding, size, stream)) = holdfast_fuzz::stream(input) else { return };
+    let Some((encoding, size, stream)) = holdfast_fuzz::stream(input) else {
+        return;
+    };
     let read = |size| {
         let (mut reader, mut frames, mut is_sound) = (FrameReader::new(encoding), Vec::new(), true);
         for chunk in stream.chunks(size) {
             reader.feed(chunk);
-            while is_sound && let Some(frame) = reader.next_frame().inspect_err(|_| is_sound = false).ok().flatten() {
+            while is_sound
+                && let Some(frame) = reader
+                    .next_frame()
+                    .inspect_err(|_| is_sound = false)
+                    .ok()
+                    .flatten()
+            {
                 frames.push(frame);
             }
         }
@@ -19,7 +27,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     };
     let frames = read(size);
     assert_eq!(frames, read(usize::MAX));
-    for event in frames.iter().filter_map(|frame| Event::parse(encoding, frame).ok()) {
+    for event in frames
+        .iter()
+        .filter_map(|frame| Event::parse(encoding, frame).ok())
+    {
         holdfast_fuzz::inspect(event.object);
         event.frame();
     }

@@ -11,7 +11,11 @@ use wire::object::Object;
 /// Takes an encoding and a chunk size from the input's first byte.
 pub fn stream(input: &[u8]) -> Option<(Encoding, usize, &[u8])> {
     let (first, rest) = input.split_first()?;
-    let encoding = if first & 1 == 0 { Encoding::Json } else { Encoding::Protobuf };
+    let encoding = if first & 1 == 0 {
+        Encoding::Json
+    } else {
+        Encoding::Protobuf
+    };
     Some((encoding, usize::from(first >> 1) + 1, rest))
 }
 

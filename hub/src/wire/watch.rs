@@ -44,6 +44,7 @@ pub struct FrameReader {
     pending: BytesMut,
     scanner: Scanner,
     scanned: usize,
+    has_closed: bool,
 }
 
 impl Change {
@@ -74,6 +75,7 @@ impl FrameReader {
             pending: BytesMut::new(),
             scanner: Scanner::default(),
             scanned: 0,
+            has_closed: false,
         }
     }
 
@@ -112,23 +114,18 @@ impl FrameReader {
 
     /// A frame ends with the newline after its object: some clients read by lines.
     fn json_length(&mut self) -> Result<Option<usize>, Error> {
-        let has_closed = |reader: &Self| {
-            reader.scanner.depth() == 0 && reader.pending[..reader.scanned].ends_with(b"}")
-        };
-        if !has_closed(self) {
+        if !self.has_closed {
             let taken = self.scanner.until_depth(&self.pending[self.scanned..], 0)?;
             self.scanned = taken.map_or(self.pending.len(), |taken| self.scanned + taken);
-            if taken.is_none() {
-                return Ok(None);
-            }
+            self.has_closed = taken.is_some();
         }
-        match self.pending.get(self.scanned) {
-            _ if !has_closed(self) => Err(Error::Malformed),
-            None => Ok(None),
-            Some(next) => Ok(Some(
-                std::mem::take(&mut self.scanned) + usize::from(*next == b'\n'),
-            )),
-        }
+        let Some(next) = self.pending.get(self.scanned) else {
+            return Ok(None);
+        };
+        self.has_closed = false;
+        Ok(Some(
+            std::mem::take(&mut self.scanned) + usize::from(*next == b'\n'),
+        ))
     }
 }
 
