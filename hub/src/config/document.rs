@@ -50,6 +50,12 @@ fn decode(bytes: &[u8]) -> Option<String> {
 
 fn explain(message: &str) -> String {
     let line = message.lines().next().unwrap_or_default();
+    if let Some((_, place)) = line
+        .split_once(" at line ")
+        .filter(|_| line.contains("deserialize null"))
+    {
+        return format!("a key has no value at line {place}; give it one, or remove it");
+    }
     match suggestion(line) {
         Some(key) => format!("{line}; did you mean `{key}`?"),
         None if line.contains("missing field") => format!("{line}; add it"),

@@ -66,6 +66,10 @@ fn each_mistake_gets_one_line_with_its_cause_and_remedy() {
             "change stateDir",
         ),
         (added("servers: [http://api]"), "write it like https://"),
+        (
+            in_config("stateDir: state", "stateDir:"),
+            "a key has no value at line 2",
+        ),
         (added("version: 2"), "upgrade the hub"),
         (
             added("nodeName: edge-2"),
