@@ -72,11 +72,13 @@ mod tests {
     use super::*;
 
     const SEEDS: u64 = 30;
+    /// Each loses a book at an awkward moment.
+    const HARD_SEEDS: [u64; 3] = [196, 437, 593];
 
     #[test]
     fn no_address_has_two_holders_and_none_leaks() {
         let mut happened = String::new();
-        for seed in 0..SEEDS {
+        for seed in (0..SEEDS).chain(HARD_SEEDS) {
             let (history, outcome) = run(seed, None);
             if let Err(violation) = outcome {
                 panic!("{}\n{violation}", history.join("\n"));

@@ -95,6 +95,21 @@ fn a_pod_that_restarts_at_another_site_gets_an_address_of_that_site() {
 }
 
 #[test]
+fn an_address_of_another_site_makes_room_on_a_full_node() {
+    let mut site = site();
+    site.add(0, "a", "a1").unwrap();
+    let mut other = settings("10.2.0.0/24", 2, 0);
+    (other.pool, other.targets.capacity) = ("other".into(), 1);
+    site.cloud.pools.insert("other".into(), other);
+    site.member(0).pool = Some("other".into());
+    site.settle();
+    assert_eq!(site.add(0, "a", "a2"), Err(Refusal::Empty(Family::V4)));
+    site.pass(30);
+    let moved = site.add(0, "a", "a3").unwrap();
+    assert_eq!(moved, Vec::from_iter(addresses("10.2.0.2")));
+}
+
+#[test]
 fn after_a_lost_book_no_old_address_goes_to_a_new_pod_until_the_pods_are_known() {
     let mut site = site();
     let prompt = site.add(0, "prompt", "p1").unwrap();

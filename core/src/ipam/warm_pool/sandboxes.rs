@@ -50,6 +50,9 @@ impl WarmPool {
         if matches!(leases, Err(Refusal::Empty(_))) && self.refused_at.len() < MOST_WAITING {
             self.refused_at.insert(waiter.clone(), self.now);
         }
+        if let (Err(Refusal::Empty(_)), Some(index)) = (&leases, earlier) {
+            self.drop_if_useless(index);
+        }
         let leases = leases?;
         self.refused_at.remove(&waiter);
         if let Some(index) = earlier {
@@ -99,6 +102,16 @@ impl WarmPool {
         match self.book.assignments.is_empty() {
             true => self.choose(None).map(drop),
             false => Ok(()),
+        }
+    }
+
+    /// Addresses of another site must not fill the node while their pod waits for new ones. Those
+    /// that only lack their grant are kept, since it may come back.
+    fn drop_if_useless(&mut self, index: usize) {
+        let addresses: Vec<_> = self.book.assignments[index].addresses().collect();
+        if addresses.iter().all(|it| self.book.granted.contains(it)) {
+            self.book.assignments.remove(index);
+            addresses.into_iter().for_each(|address| self.cool(address));
         }
     }
 
