@@ -59,7 +59,7 @@ const STOP_MID_REQUEST: &str = r#"
         sleep 0.2
         echo '{"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}'
     } | {
-        curl --silent --verbose --stderr /tmp/trace --http1.1 --expect100-timeout 60 --insecure \
+        curl --silent --verbose 2>/tmp/trace --http1.1 --expect100-timeout 60 --insecure \
             --cert /var/lib/kubelet/pki/kubelet-client-current.pem --header Content-Type:application/json \
             --request POST --upload-file - https://127.0.0.1:10261/apis/authentication.k8s.io/v1/selfsubjectreviews || true
         touch /tmp/ended

@@ -8,7 +8,7 @@ mod seeing;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use holdfast_testbed::{Cluster, Options, wait};
 use tokio::process::Command;
 use tokio::sync::OnceCell;
@@ -36,7 +36,9 @@ trait Shell {
     /// Whether the script succeeded, and all that it printed.
     async fn attempt(&self, script: &str) -> Result<(bool, String)> {
         let script = format!("exec 2>&1\n{script}");
-        let output = self.sh().args(["-ec", &script]).output().await?;
+        let output =
+            tokio::time::timeout(PATIENCE, self.sh().args(["-ec", &script]).output()).await;
+        let output = output.with_context(|| format!("`{script}` hangs"))??;
         let printed = [output.stdout, output.stderr].concat();
         Ok((output.status.success(), String::from_utf8(printed)?))
     }
