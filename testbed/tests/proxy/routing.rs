@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use holdfast_testbed::{NodeSpec, Process};
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 
 use crate::client::{Client, Watch};
 use crate::edge::{Edge, PATIENCE};
@@ -87,8 +87,9 @@ impl Informer {
 
     /// Waits until just the endpoints whose addresses end in these numbers are ready.
     async fn until(&mut self, expected: &str) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
         while self.ready() != expected {
-            let stepped = timeout(PATIENCE, self.step()).await;
+            let stepped = timeout_at(deadline, self.step()).await;
             stepped
                 .with_context(|| format!("{:?} are ready, not {expected:?}", self.ready()))??;
         }
@@ -219,12 +220,9 @@ async fn a_site_follows_its_own_failures_and_then_the_cloud_again() -> Result<()
         ["10.9.0.33", "podReport", "otherSite"]
     );
 
-    // Each side of a split uses what it can reach.
+    // On a split LAN a cut-off hub uses what it can reach, and a connected one trusts the cloud.
     cluster
-        .split_lan(&[
-            vec!["dark-1".into()],
-            vec!["dark-2".into(), "dark-3".into()],
-        ])
+        .split_lan(&[1, 2, 3].map(|number| vec![format!("dark-{number}")]))
         .await?;
     dark.until("1").await?;
     connected.until("1 2 3 4").await?;
