@@ -7,10 +7,8 @@ use super::*;
 
 #[track_caller]
 fn assert_refused<T: std::fmt::Debug>(outcome: kube::Result<T>, code: u16, words: &str) {
-    match outcome {
-        Err(kube::Error::Api(status)) if status.code == code && status.message.contains(words) => {}
-        other => panic!("expected {code} with {words:?}, got {other:?}"),
-    }
+    let refused = matches!(&outcome, Err(kube::Error::Api(status)) if status.code == code && status.message.contains(words));
+    assert!(refused, "expected {code} with {words:?}, got {outcome:?}");
 }
 
 #[tokio::test]
