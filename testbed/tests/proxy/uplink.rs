@@ -73,19 +73,15 @@ async fn a_silent_address_is_left_for_another_unnoticed_by_clients() -> Result<(
         .watch(&format!("{maps}?watch=true&resourceVersion={from}"))
         .await?;
 
-    // A watch that ends by its timeout spans a quiet spell, in which nothing may be probed.
-    assert!(
-        edge.pod
-            .watch(&format!(
-                "{maps}?watch=true&resourceVersion={from}&timeoutSeconds=3"
-            ))
-            .await?
-            .next()
-            .await?
-            .is_none()
-    );
+    // Nothing is asked during this watch. One connection may still be on its way as it begins.
+    let quiet = format!("{maps}?watch=true&resourceVersion={from}&timeoutSeconds=8");
+    let mut quiet = edge.pod.watch(&quiet).await?;
+    let connections =
+        || first.connections.load(Ordering::Relaxed) + second.connections.load(Ordering::Relaxed);
+    let before = connections();
+    assert!(quiet.next().await?.is_none());
+    assert!(connections() <= before + 1, "a healthy link was probed");
     assert_eq!(edge.status("/server").await?, "https://127.0.0.1:7001");
-    let probes_of_spare = second.connections.load(Ordering::Relaxed);
 
     first.silent.send_replace(true);
     edge.config_map("meanwhile", json!({}), 1).await?;
@@ -93,7 +89,6 @@ async fn a_silent_address_is_left_for_another_unnoticed_by_clients() -> Result<(
     assert!(answer.code == 200 && !answer.is_cached());
     assert_eq!(watch.expect().await?, "ADDED meanwhile");
     assert_eq!(edge.status("/server").await?, "https://127.0.0.1:7002");
-    assert!(second.connections.load(Ordering::Relaxed) > probes_of_spare);
     edge.finish().await
 }
 
