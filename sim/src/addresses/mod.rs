@@ -73,7 +73,7 @@ mod tests {
 
     const SEEDS: u64 = 30;
     /// Each loses a book at an awkward moment.
-    const HARD_SEEDS: [u64; 3] = [196, 437, 593];
+    const HARD_SEEDS: [u64; 4] = [196, 437, 593, 963];
 
     #[test]
     fn no_address_has_two_holders_and_none_leaks() {

@@ -53,9 +53,16 @@ impl WarmPool {
             let requested = &mut self.requested[Family::of(address)];
             *requested = requested.saturating_sub(1);
         }
-        if self.book.recovery == Recovery::Blank {
-            self.book.recovery = Recovery::Unlisted(grant.granted.clone());
-        }
+        let [old_ranges, new_ranges] =
+            [&self.book.settings, &grant.settings].map(|it| it.as_ref().map(|it| &it.ranges));
+        // A listing notes only addresses in the ranges, and new ranges may cover one that a pod has.
+        let list_again = new_ranges.is_some() && new_ranges != old_ranges;
+        self.book.recovery = match std::mem::take(&mut self.book.recovery) {
+            Recovery::Blank => Recovery::Unlisted(grant.granted.clone()),
+            Recovery::Listed(doubtful) if list_again => Recovery::Unlisted(doubtful),
+            Recovery::Complete if list_again => Recovery::Unlisted(Default::default()),
+            unchanged => unchanged,
+        };
         self.generation = Some(record.generation);
         self.warm_limit = grant.warm_limit;
         self.book.settings.clone_from(&grant.settings);
