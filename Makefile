@@ -14,7 +14,7 @@ drill: build
 
 # Every test and every drill. Real nodes need root.
 test: build
-	$(CARGO) test --workspace --locked --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/as-root.sh"]'
+	$(CARGO) test --workspace --locked --no-fail-fast --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/as-root.sh"]'
 	scripts/as-root.sh $(TESTBED) drill --all --html $(TARGET)/drills.html --junit $(TARGET)/drills.xml
 
 lint: setup
