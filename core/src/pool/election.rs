@@ -103,7 +103,14 @@ impl Election {
     }
 
     pub fn leader(&self) -> Option<&NodeName> {
-        Some(&self.member(self.node.raft.leader_id)?.name)
+        // A learner never stands for election, and so would follow a dead leader for ever.
+        let heard = self.node.raft.election_elapsed < 2 * ELECTION_TICKS;
+        Some(
+            &self
+                .member(self.node.raft.leader_id)
+                .filter(|_| heard)?
+                .name,
+        )
     }
 
     /// The committed verdict, once the group has one.

@@ -126,12 +126,7 @@ impl PoolHub {
         };
         if let Some(seat) = &mut self.seat {
             seat.handle_tick(now, standing);
-            seat.call_roll(
-                now,
-                standing.can_delegate,
-                &mut self.nonces,
-                &mut self.outputs,
-            );
+            seat.call_roll(now, standing, &mut self.nonces, &mut self.outputs);
         }
     }
 

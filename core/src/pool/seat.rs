@@ -17,6 +17,9 @@ const ASSURANCE_LIFETIME: Duration = Duration::from_millis(2600);
 /// its peers of an address that has changed since the roster was made.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(3);
 
+/// A new leader needs this long to find a member dead. Until then a hub keeps its own findings.
+const NEW_LEADER_LEARNS: Duration = Duration::from_secs(6);
+
 /// What the hub as a whole can do and needs, at one tick.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Standing {
@@ -33,6 +36,7 @@ pub(super) struct Seat {
     peers: Vec<Peer>,
     /// Since when the hub has called every member, to know who is dead.
     surveying_since: Option<Moment>,
+    last_survey: Option<Moment>,
     /// The pool's verdict, or with no leader in reach the hub's own.
     pub dead: Vec<NodeName>,
     /// When a leader last vouched for the pool, and for whom it did not.
@@ -63,6 +67,7 @@ impl Seat {
             own,
             election,
             surveying_since: None,
+            last_survey: None,
             dead: Vec::new(),
             assurance: None,
             last_called: now,
@@ -83,6 +88,8 @@ impl Seat {
                 *kept = peer;
             }
         }
+        self.surveying_since = previous.surveying_since;
+        self.last_survey = previous.last_survey;
         self.dead = previous.dead;
         self.dead.retain(|name| self.roster.member(name).is_some());
         self.assurance = previous.assurance;
@@ -112,12 +119,14 @@ impl Seat {
         self.surveying_since = surveys.then(|| self.surveying_since.unwrap_or(now));
         if let Some(since) = self.surveying_since {
             self.dead = self.found_dead(now, since);
-        } else if let Some(agreed) = self
-            .election
-            .dead()
-            .filter(|dead| led && *dead != self.dead)
-        {
-            self.dead = agreed.to_vec();
+            self.last_survey = Some(now);
+        } else if let Some(agreed) = self.election.dead().filter(|_| led) {
+            let unproven = self
+                .last_survey
+                .is_some_and(|at| now.since(at) < NEW_LEADER_LEARNS);
+            self.dead.retain(|name| unproven && !agreed.contains(name));
+            self.dead.extend_from_slice(agreed);
+            self.dead.sort();
         }
         if leads && self.lead(now, standing).is_err() {
             self.start_next_round();
@@ -165,7 +174,7 @@ impl Seat {
     pub fn call_roll(
         &mut self,
         now: Moment,
-        can_delegate: bool,
+        standing: Standing,
         nonces: &mut fastrand::Rng,
         outputs: &mut VecDeque<Output>,
     ) {
@@ -178,17 +187,26 @@ impl Seat {
         let due: Vec<usize> = self
             .others()
             .filter(|(_, name, peer)| {
-                let duty =
-                    self.surveying_since.is_some() || (can_delegate && !self.is_assured(now, name));
+                let duty = self.surveying_since.is_some()
+                    || (standing.can_delegate && !self.is_assured(now, name));
                 (duty || peer.is_urgent()) && peer.call_is_due(now, period)
             })
             .map(|(seat, ..)| seat)
             .collect();
-        let assured_except = (leads && can_delegate && !due.is_empty()).then(|| {
+        let assured_except = (leads && standing.can_delegate && !due.is_empty()).then(|| {
             let neglected = self
                 .others()
                 .filter(|(.., peer)| !peer.is_looked_after(now));
-            neglected.map(|(_, name, _)| name.clone()).collect()
+            // A hub cannot delegate for itself, and its kubelet may fail where it gets through.
+            let itself = self
+                .roster
+                .members()
+                .get(self.own)
+                .filter(|_| standing.wants_delegate);
+            let names = neglected
+                .map(|(_, name, _)| name)
+                .chain(itself.map(|member| &member.name));
+            names.cloned().collect()
         });
         for seat in due {
             let peer = &mut self.peers[seat];

@@ -64,6 +64,17 @@ fn a_follower_stands_in_for_a_leader_whose_writes_fail() {
 }
 
 #[test]
+fn a_follower_delegates_for_a_connected_leader_whose_kubelet_is_refused() {
+    let mut site = Site::settled(3);
+    let since = site.now;
+    // The hub still has its uplink; only the kubelet's renewals fail.
+    site.hosts[0].uplink = false;
+    site.run(60);
+    assert_eq!(site.leaders(), [0]);
+    assert!(site.longest_gap(0, since) <= LEASE_TARGET);
+}
+
+#[test]
 fn a_hub_that_cannot_renew_says_that_the_peer_lives() {
     let mut site = Site::settled(2);
     site.hosts[0].writes_fail = true;

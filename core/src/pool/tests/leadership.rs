@@ -105,6 +105,16 @@ fn each_side_of_a_dark_split_finds_the_other_dead_within_ten_seconds() {
     assert_eq!(site.hosts[4].hub.dead(), [name(0), name(1), name(2)]);
     site.hosts[3].segment = 0;
     site.hosts[4].segment = 0;
-    site.run(4);
+    site.run(8);
     assert!(site.hosts.iter().all(|host| host.hub.dead().is_empty()));
+}
+
+#[test]
+fn a_cut_off_learner_does_not_follow_a_dead_leader() {
+    let mut site = Site::settled(6);
+    site.set_uplink(5, false);
+    (0..3).for_each(|index| site.hosts[index].powered = false);
+    site.run(9);
+    assert_eq!(site.hosts[5].hub.leader(), None);
+    assert_eq!(site.hosts[5].hub.dead(), [name(0), name(1), name(2)]);
 }
