@@ -198,12 +198,14 @@ pub(crate) fn output_of(command: &mut Command) -> Result<String> {
 
 /// Finds one of Holdfast's programs beside the testbed's own, or on `PATH`.
 pub(crate) fn holdfast(program: &str) -> Result<PathBuf> {
-    // A test's executable is elsewhere, but cargo tells it where the testbed's is.
+    // A test's executable is in `deps`, below the programs. cargo also names the testbed's, but a
+    // shell between the two drops that variable, whose name has a hyphen.
     let testbed = std::env::var_os("CARGO_BIN_EXE_holdfast-testbed").map(PathBuf::from);
     let own = std::env::current_exe()?;
-    let siblings = testbed
-        .iter()
-        .chain([&own])
+    let deps = own.parent().filter(|folder| folder.ends_with("deps"));
+    let siblings = [testbed.as_deref(), Some(&own), deps]
+        .into_iter()
+        .flatten()
         .map(|path| path.with_file_name(program));
     let found = siblings
         .into_iter()
