@@ -31,7 +31,8 @@ pub struct PodStatus {
 }
 
 impl PodStatus {
-    fn over(&self, base: &Self) -> Self {
+    /// This status, with what it leaves open taken from `base`.
+    pub fn over(&self, base: &Self) -> Self {
         Self {
             ready: self.ready.or(base.ready),
             addresses: self.addresses.clone().or_else(|| base.addresses.clone()),

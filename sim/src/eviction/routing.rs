@@ -52,7 +52,7 @@ impl World {
         reports.handle_uplink(now, !edge.belief.down);
         if backend.unsent && !edge.kubelet_dead && self.now >= backend.patch_due {
             let stored = !edge.cut && !edge.belief.down;
-            let ready = (backend.failing != backend.failing_in_cloud).then_some(!backend.failing);
+            let ready = Some(!backend.failing);
             reports.handle_patch(
                 now,
                 hub.name().as_str(),

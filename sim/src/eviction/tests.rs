@@ -2,10 +2,13 @@ use clap::ValueEnum;
 
 use super::*;
 
+/// Each needs faults to fall together in a way that few seeds have.
+const HARD_SEEDS: [u64; 4] = [3218, 12613, 13815, 19545];
+
 #[test]
 fn the_promise_holds_on_3000_seeds() {
     let mut total = Tally::default();
-    for seed in 0..3000 {
+    for seed in (0..3000).chain(HARD_SEEDS) {
         match run(seed, None, false) {
             Ok(tally) => total.add(&tally),
             Err(violation) => {

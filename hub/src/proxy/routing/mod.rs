@@ -83,6 +83,7 @@ pub(super) async fn around<F: Future<Output = Result<Reply, Refusal>>>(
                 && exchange.caller.identity() == Some(Identity::Node) =>
         {
             let patch = payload.bytes().and_then(|body| pod_status::parse(body));
+            let patch = patch.map(|patch| pod_status::complete(&router.cache, &target, patch));
             pod_status::report(&router.patches, patch, inner(exchange, payload)).await
         }
         ApiRequest::Get(target) if is_slices(&target.resource) => {

@@ -7,8 +7,18 @@ use holdfast_core::routing::PodStatus;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
+use super::slice::repeated;
+use crate::api::accept::{Encoding, Form, Representation};
+use crate::api::request::Target;
+use crate::cache::{Cache, Identity, Lookup};
 use crate::proxy::reply::{Refusal, Reply};
 use crate::site::PodPatch;
+use crate::wire::object::Object;
+use crate::wire::protobuf::{find, text};
+
+const STATUS: u64 = 3;
+const CONDITIONS: u64 = 2;
+const POD_IPS: u64 = 12;
 
 /// A patch that the cloud has not answered by now is passed on without waiting for it.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -42,6 +52,54 @@ pub(super) fn parse(patch: &[u8]) -> Option<(String, PodStatus)> {
         addresses: Some(addresses).filter(|addresses| !addresses.is_empty()),
     };
     Some((patch["metadata"]["uid"].as_str()?.to_owned(), status))
+}
+
+/// Fills in what a patch leaves out from the cached pod. A peer that was cut off earlier may hold
+/// an older state than the one that the patch is relative to.
+pub(super) fn complete(
+    cache: &Cache,
+    target: &Target,
+    (uid, patch): (String, PodStatus),
+) -> (String, PodStatus) {
+    let accepted = [Encoding::Protobuf, Encoding::Json].map(|encoding| Representation {
+        encoding,
+        form: Form::Whole,
+    });
+    let found = cache.lock().get(Identity::Node, target, &accepted);
+    let Lookup::Found {
+        encoding, object, ..
+    } = found
+    else {
+        return (uid, patch);
+    };
+    let cached = object.open(cache.sealer()).and_then(|bytes| {
+        read(Object {
+            encoding,
+            bytes: &bytes,
+        })
+    });
+    let base = cached
+        .filter(|(cached_uid, _)| *cached_uid == uid)
+        .unwrap_or_default()
+        .1;
+    (uid, patch.over(&base))
+}
+
+/// What a whole pod says.
+pub(super) fn read(pod: Object<'_>) -> Option<(String, PodStatus)> {
+    if pod.encoding == Encoding::Json {
+        return parse(pod.bytes);
+    }
+    let status = find(pod.bytes, &[STATUS]).ok()?;
+    let is_ready = |condition: &&[u8]| find(condition, &[1]) == Ok(b"Ready");
+    let ready = repeated(status, CONDITIONS).find(is_ready);
+    let addresses =
+        repeated(status, POD_IPS).filter_map(|entry| text(entry, &[1]).ok()?.parse().ok());
+    let status = PodStatus {
+        ready: ready.map(|condition| find(condition, &[2]) == Ok(b"True")),
+        addresses: Some(Vec::from_iter(addresses)).filter(|addresses| !addresses.is_empty()),
+    };
+    Some((pod.meta().ok()?.uid, status))
 }
 
 /// Waits for the patch's answer, and tells the pool of the patch and its fate.

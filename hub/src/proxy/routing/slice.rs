@@ -60,7 +60,7 @@ impl Slice {
     }
 }
 
-fn repeated(message: &[u8], number: u64) -> impl Iterator<Item = &[u8]> {
+pub(super) fn repeated(message: &[u8], number: u64) -> impl Iterator<Item = &[u8]> {
     fields(message)
         .flatten()
         .filter(move |field| field.number == number)

@@ -142,3 +142,25 @@ fn what_a_kubelets_patch_says() {
         assert_eq!(pod_status::parse(odd.as_bytes()), None);
     }
 }
+
+#[test]
+fn what_a_protobuf_pod_says() {
+    use crate::wire::protobuf::{put, put_entry};
+    let (mut metadata, mut address, mut status, mut pod) = Default::default();
+    put(&mut metadata, 5, b"u");
+    put(&mut address, 1, b"10.0.0.9");
+    put_entry(&mut status, 2, "Initialized", "False");
+    put_entry(&mut status, 2, "Ready", "True");
+    put(&mut status, 12, &address);
+    put(&mut pod, 1, &metadata);
+    put(&mut pod, 3, &status);
+    let expected = PodStatus {
+        ready: Some(true),
+        addresses: Some(vec![[10, 0, 0, 9].into()]),
+    };
+    let read = pod_status::read(Object {
+        encoding: Encoding::Protobuf,
+        bytes: &pod,
+    });
+    assert_eq!(read, Some(("u".into(), expected)));
+}
