@@ -89,10 +89,14 @@ impl<K: Clone> Plan<'_, '_, K> {
         }
         if matches!(self.node.ready, NodeReady::Unknown(_)) {
             self.lift();
-            // Heard from since its loss, and away again before its kubelet could repair its pods.
-            if self.recorded() == Some(Recorded::Returning) {
-                self.set_ready(PodReady::Overridden, true);
-            }
+        }
+        // Heard from since its loss, and away again before its kubelet could repair its pods.
+        let returned = match self.recorded() {
+            Some(state) => state == Recorded::Returning,
+            None => self.node.ready == NodeReady::True,
+        };
+        if returned {
+            self.set_ready(PodReady::Overridden, true);
         }
     }
 

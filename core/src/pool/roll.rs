@@ -9,8 +9,11 @@ use crate::Moment;
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 /// A reply stands for this long. It outlasts one call's period and its time-out.
 const REPLY_LIFETIME: Duration = Duration::from_secs(4);
-/// A leader stops vouching for a peer that has been silent, or kept waiting, for this long.
+/// A leader stops vouching for a peer that has been silent for this long.
 const OVERDUE: Duration = Duration::from_millis(2200);
+/// A leader stops vouching for a peer that it has kept waiting for this long, so by its next round
+/// of calls. Else a row of new leaders whose uplinks are silently dead could each vouch for a while.
+const KEPT_WAITING: Duration = Duration::from_millis(500);
 /// A peer whose kubelet has given no proof for this long is dead in the pool's eyes.
 const DEAD_AFTER: Duration = Duration::from_secs(5);
 
@@ -119,7 +122,7 @@ impl Peer {
 
     fn kept_waiting(&self, now: Moment) -> bool {
         self.waiting_since
-            .is_some_and(|since| now.since(since) >= OVERDUE)
+            .is_some_and(|since| now.since(since) >= KEPT_WAITING)
     }
 
     /// Whether this hub hears the peer and keeps up with its needs.

@@ -77,7 +77,8 @@ impl World {
     /// Whether the promise covers a node's pods now.
     fn is_protected(&self, node: usize) -> bool {
         let (edge, object) = (&self.edges[node], &self.api.nodes[node]);
-        if !edge.is_alive(self.now) || !edge.cut {
+        // An uplink is of no use until the hub has found that it is back.
+        if !edge.is_alive(self.now) || !(edge.cut || edge.belief.down) {
             return edge.is_alive(self.now);
         }
         let can_help = |peer: usize| {

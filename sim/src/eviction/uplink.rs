@@ -166,6 +166,7 @@ impl World {
         edge.belief.asking = false;
         if !edge.certified {
             // Getting a certificate takes the controller, and some round trips.
+            self.promise.last_upset = self.promise.last_upset.max(self.now);
             let asked = *edge.belief.certificate_asked.get_or_insert(self.now);
             edge.certified =
                 self.controller.running && self.now - asked > self.rng.u64(SECOND..12 * SECOND);
