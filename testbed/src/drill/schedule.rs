@@ -37,15 +37,10 @@ impl Schedule<'_> {
         let (apart, together): (Vec<_>, Vec<_>) =
             order.into_iter().partition(|(_, drill)| alone(drill));
 
-        let (mut reports, more) = if self.jobs == 1 {
-            (
-                self.run_together(&together).await?,
-                self.run_apart(&apart).await?,
-            )
-        } else {
-            tokio::try_join!(self.run_together(&together), self.run_apart(&apart))?
-        };
-        reports.extend(more);
+        // One after the other: the kernel gives each testbed an equal share of the processors, so
+        // beside two others the shared one would starve, and its API server stall.
+        let mut reports = self.run_together(&together).await?;
+        reports.extend(self.run_apart(&apart).await?);
         reports.sort_by_key(|(index, _)| *index);
         Ok(reports.into_iter().map(|(_, report)| report).collect())
     }
