@@ -40,6 +40,7 @@ install_packages() {
     need libfaketime /usr/lib/*/faketime /usr/lib/faketime /usr/lib64/faketime
     need systemd /lib/systemd/systemd
     need binutils readelf
+    need nginx-light nginx
     need shellcheck shellcheck
     need libxml2-utils xmllint
     [ -n "$missing" ] || return 0

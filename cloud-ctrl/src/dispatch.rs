@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use holdfast_core::policy::pace::{CONCURRENCY, MAX_PENDING, MAX_WAIT};
 use kube::Client;
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::Semaphore;
@@ -14,10 +15,6 @@ use crate::election::Leadership;
 use crate::error::cause;
 use crate::reconcile::{Outcome, Request};
 
-const CONCURRENCY: usize = 32;
-const MAX_PENDING: usize = 1024;
-/// A write that has waited this long may rest on an outdated verdict, and is planned again.
-const MAX_WAIT: Duration = Duration::from_secs(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(500);
 const FORGET_AFTER: Duration = Duration::from_secs(60);

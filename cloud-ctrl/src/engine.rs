@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use holdfast_core::Moment;
+use holdfast_core::policy::pace::PASS;
 use kube::Client;
 use tokio::sync::mpsc;
 use tokio::time::{Interval, MissedTickBehavior};
@@ -15,7 +16,6 @@ use crate::model::{Model, Purpose};
 use crate::reconcile::{self, Outcome};
 use crate::watches::{self, Update};
 
-const PASS: Duration = Duration::from_millis(250);
 /// After a pause this long, the times at which renewals are seen say nothing.
 const STALL: Duration = Duration::from_secs(3);
 
@@ -92,12 +92,9 @@ impl Engine {
         if !self.leadership.is_held() {
             return None;
         }
-        let corrections = reconcile::corrections(&self.model, now);
-        let objects = corrections
-            .iter()
-            .map(|request| request.object.clone())
-            .collect();
-        for request in corrections {
+        let mut objects = Vec::new();
+        for request in reconcile::corrections(&self.model, now) {
+            objects.push(request.object.clone());
             self.corrections.offer(request);
         }
         if self.model.purpose == Purpose::Run {

@@ -77,8 +77,9 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     let sockets = Sockets::bind(listen)?;
     let _exclusive = claim(state_dir)?;
     let sealer = store::sealer(config.cache.key_file.as_deref(), state_dir)?;
-    let upstream = Upstream::start(&kubeconfig, config.servers.clone(), credential.clone())
-        .map_err(tls_error)?;
+    let (servers, memory) = (config.servers.clone(), state_dir.join("uplink"));
+    let upstream =
+        Upstream::resume(&kubeconfig, servers, credential.clone(), memory).map_err(tls_error)?;
 
     let limits = Limits {
         bytes: (config.cache.max_size_mib as usize).saturating_mul(1 << 20),

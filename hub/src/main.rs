@@ -1,5 +1,7 @@
 //! The `holdfast-hub` command.
 
+mod allocator;
+
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -62,11 +64,6 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
-    let runtime = || {
-        tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-    };
     match command {
         Command::Run { config, log_format } => run(&config, log_format)?,
         Command::Install(install) => runtime()?.block_on(install.run())?,
@@ -88,7 +85,15 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// One thread: handing a request from one to another costs more than the hub's work on it.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+}
+
 fn run(config: &Path, log_format: LogFormat) -> anyhow::Result<()> {
+    allocator::keep_small();
     systemd::inherit();
     let config = Config::load(config)?;
     let filter = EnvFilter::try_from_default_env()
@@ -109,10 +114,7 @@ fn run(config: &Path, log_format: LogFormat) -> anyhow::Result<()> {
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     let _ = setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files);
 
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_all()
-        .build()?;
+    let runtime = runtime()?;
     let outcome = runtime.block_on(async {
         let (mut terminate, mut interrupt) = (
             signal(SignalKind::terminate())?,

@@ -2,3 +2,4 @@
 
 pub mod addresses;
 pub mod eviction;
+pub mod fleet;

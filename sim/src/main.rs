@@ -1,10 +1,11 @@
 //! Runs the simulators on many seeds, or replays one.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
-use holdfast_sim::{addresses, eviction};
+use holdfast_sim::{addresses, eviction, fleet};
 
 /// Checks Holdfast's promises on virtual time.
 #[derive(Parser)]
@@ -25,6 +26,15 @@ enum Command {
         /// Put in a defect that the checks should find.
         #[arg(long)]
         plant: Option<addresses::Mistake>,
+    },
+    /// No pod turns unready when every pool goes dark at once.
+    Fleet {
+        /// How many nodes, in pools of ten and with ten pods each.
+        #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+        nodes: u32,
+        /// How many of the controller's writes the API server takes in a second.
+        #[arg(long, default_value = "500")]
+        rate: NonZeroU32,
     },
 }
 
@@ -52,6 +62,11 @@ fn main() -> ExitCode {
     let failed = match Command::parse() {
         Command::Eviction { seeds, plant } => run_eviction(&seeds, plant),
         Command::Addresses { seeds, plant } => run_addresses(&seeds, plant),
+        Command::Fleet { nodes, rate } => {
+            let outcome = fleet::run(nodes, rate);
+            println!("{outcome:#?}");
+            u64::from(outcome.pods_unready > 0 || outcome.all_held_after.is_none())
+        }
     };
     ExitCode::from(u8::from(failed > 0))
 }

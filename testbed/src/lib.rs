@@ -5,6 +5,7 @@
 //! has a name, so when the supervisor ends, the kernel takes the whole testbed down.
 
 mod addresses;
+pub mod bench;
 mod cgroups;
 pub mod cli;
 mod cluster;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use holdfast_testbed::{Cluster, cli, drill, light_kubelet};
+use holdfast_testbed::{Cluster, bench, cli, drill, light_kubelet};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Real Kubernetes clusters in network namespaces, and partition drills on them
@@ -15,6 +15,8 @@ enum Command {
     Drill(drill::DrillArgs),
     /// Run seeded random faults under the drills' checks
     Soak(drill::SoakArgs),
+    /// Measure Holdfast beside a direct connection, nginx and kubectl proxy
+    Bench(bench::Args),
     /// Start a cluster, wait until it is Ready, and leave it running
     Up(cli::UpArgs),
     /// Make the uplinks of nodes drop every packet
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Drill(args) => interruptible(drill::run(args)),
         Command::Soak(args) => interruptible(drill::soak(args)),
+        Command::Bench(args) => interruptible(bench::run(args)),
         Command::Up(args) => interruptible(cli::up(args)),
         Command::Cut(args) => interruptible(cli::each_node(args, Cluster::cut)),
         Command::Heal(args) => interruptible(cli::each_node(args, Cluster::heal)),

@@ -14,11 +14,14 @@ pub use self::leases::renewals;
 pub use self::request::{Outcome, Request, Verb};
 use crate::model::Model;
 
-/// Every write that is wanted now, other than lease renewals. Empty at rest.
-pub fn corrections(model: &Model, now: Moment) -> Vec<Request> {
+/// Every write that is wanted now, other than lease renewals. None at rest.
+///
+/// Those for nodes are made as they are taken: a dark fleet wants one for each pod at once.
+pub fn corrections(model: &Model, now: Moment) -> impl Iterator<Item = Request> {
     let mut requests = Vec::new();
     pools::reconcile(model, now, &mut requests);
     certificates::reconcile(model, &mut requests);
-    nodes::reconcile(model, now, &mut requests);
-    requests
+    let nodes = model.nodes.iter();
+    let for_nodes = nodes.flat_map(move |(name, known)| nodes::reconcile(model, now, name, known));
+    requests.into_iter().chain(for_nodes)
 }

@@ -9,7 +9,7 @@ use super::wording::explain;
 use super::{Outcome, Request, Verb, leases, pods};
 use crate::clock::time_of_day;
 use crate::events::Note;
-use crate::model::Model;
+use crate::model::{KnownNode, Model};
 use crate::view::node::{EXCLUDE_DISRUPTION, NodeView};
 use crate::view::record;
 
@@ -19,38 +19,38 @@ const RELEASED: (&str, &str) = (
     "Holdfast has undone its changes to the node and its pods.",
 );
 
-pub fn reconcile(model: &Model, now: Moment, requests: &mut Vec<Request>) {
-    for (name, known) in &model.nodes {
-        let Some(ruling) = model.judge.ruling(now, name) else {
-            continue;
-        };
-        let node = &known.view;
-        let pod_states = model.pods_on(name).map(|(key, pod)| (key, &pod.state));
-        let writes = plan(now, ruling, &node.state, pod_states);
+pub fn reconcile(model: &Model, now: Moment, name: &str, known: &KnownNode) -> Vec<Request> {
+    let mut requests = Vec::new();
+    let Some(ruling) = model.judge.ruling(now, name) else {
+        return requests;
+    };
+    let node = &known.view;
+    let pod_states = model.pods_on(name).map(|(key, pod)| (key, &pod.state));
+    let writes = plan(now, ruling, &node.state, pod_states);
 
-        let handed_back = ruling.verdict == Verdict::Unmanaged && writes.is_empty();
-        if let Some(lease) = model.leases.get(name)
-            && lease.view.annotated
-            && (handed_back || !lease.is_delegated())
-        {
-            requests.push(leases::cleaning(name, lease));
-        }
-
-        requests.extend(writes.into_iter().filter_map(|write| match write {
-            Write::Record { record, excluded } => Some(recording(name, node, record, excluded)),
-            Write::NodeUnknown(reason) => Some(marking(name, node, reason.is_some())),
-            Write::Tolerations(key, next) => pods::tolerations(&key, model.pods.get(&key)?, &next),
-            Write::PodReady(key, ready) => pods::readiness(&key, model.pods.get(&key)?, ready),
-        }));
-
-        let unlabelled = known
-            .pool(model.purpose)
-            .filter(|pool| node.labels.get(POOL_LABEL) != Some(pool));
-        if unlabelled != node.pool_annotation.as_ref() {
-            let body = json!({"metadata": {"annotations": {POOL_ANNOTATION: unlabelled}}});
-            requests.push(patch(Verb::MergePatch, name, node, body));
-        }
+    let handed_back = ruling.verdict == Verdict::Unmanaged && writes.is_empty();
+    if let Some(lease) = model.leases.get(name)
+        && lease.view.annotated
+        && (handed_back || !lease.is_delegated())
+    {
+        requests.push(leases::cleaning(name, lease));
     }
+
+    requests.extend(writes.into_iter().filter_map(|write| match write {
+        Write::Record { record, excluded } => Some(recording(name, node, record, excluded)),
+        Write::NodeUnknown(reason) => Some(marking(name, node, reason.is_some())),
+        Write::Tolerations(key, next) => pods::tolerations(&key, model.pods.get(&key)?, &next),
+        Write::PodReady(key, ready) => pods::readiness(&key, model.pods.get(&key)?, ready),
+    }));
+
+    let unlabelled = known
+        .pool(model.purpose)
+        .filter(|pool| node.labels.get(POOL_LABEL) != Some(pool));
+    if unlabelled != node.pool_annotation.as_ref() {
+        let body = json!({"metadata": {"annotations": {POOL_ANNOTATION: unlabelled}}});
+        requests.push(patch(Verb::MergePatch, name, node, body));
+    }
+    requests
 }
 
 fn recording(name: &str, node: &NodeView, record: Option<Record>, excluded: bool) -> Request {

@@ -75,14 +75,17 @@ impl Judge {
     }
 
     /// The nodes whose leases the controller must renew now, each on condition that it is still as
-    /// last seen. A node comes up again a second later unless a renewal is seen.
+    /// last seen. A node comes up again a second later unless a renewal is seen. Those that have
+    /// waited longest come first, since the API server may not take them all.
     pub fn poll_renewals(&mut self, now: Moment) -> Vec<String> {
         let due = self.trails.iter().filter(|(_, trail)| {
             trail.is_renewal_due(now)
                 && self.is_managed(trail)
                 && !matches!(self.verdict(now, trail), Some(Verdict::Lost(_)))
         });
-        let due: Vec<String> = due.map(|(node, _)| node.clone()).collect();
+        let mut due: Vec<_> = due.collect();
+        due.sort_by_key(|(_, trail)| trail.last_renewed);
+        let due: Vec<String> = due.into_iter().map(|(node, _)| node.clone()).collect();
         for node in &due {
             self.trail(now, node).handle_renewal_attempt(now);
         }

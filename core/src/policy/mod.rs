@@ -6,6 +6,7 @@
 mod facts;
 mod judge;
 mod objects;
+pub mod pace;
 mod planner;
 #[cfg(test)]
 mod tests;

@@ -41,6 +41,8 @@ pub(super) struct Trail {
     pub run: Run,
     /// The last sign of life, or the moment from which one could have been seen.
     pub last_life: Moment,
+    /// When anybody's renewal was last seen, or the node was first.
+    pub last_renewed: Moment,
     last: Last,
     last_own: Moment,
     away_since: Option<Moment>,
@@ -56,6 +58,7 @@ impl Trail {
             interval: DEFAULT_INTERVAL,
             run: Run::default(),
             last_life: now,
+            last_renewed: now,
             last: Last::NoLease,
             last_own: now,
             away_since: None,
@@ -138,6 +141,7 @@ impl Trail {
 
     pub fn handle_renewal(&mut self, now: Moment, renewal: &Renewal) {
         self.set_interval(renewal);
+        self.last_renewed = now;
         self.renew_at = now + patience(self.interval);
         match renewal.by {
             Renewer::Own { witness: true, .. } => self.run.extend(now, self.interval),

@@ -238,6 +238,12 @@ impl Narrowing {
 }
 
 impl Listing {
+    /// The object of that name, whether or not the request selects it.
+    pub(crate) fn member(&self, name: &str) -> Option<&Stored> {
+        let at = self.members.binary_search_by_key(&name, |(name, _)| name);
+        Some(&self.members.get(at.ok()?)?.1)
+    }
+
     /// The first `limit` objects that the request selects, and the last one's name if more follow.
     /// `None` if an object cannot be read, since a list with a hole would be a lie.
     pub(crate) fn page(

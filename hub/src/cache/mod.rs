@@ -37,6 +37,7 @@ pub(crate) use self::seal::Sealer;
 pub(crate) use self::state::{Limits, State};
 pub(crate) use self::tokens::{Bearer, Grant, TokenSpec};
 pub(crate) use self::view::{Draft, Feed, Source, ViewKey};
+use crate::api::Version;
 
 /// Whose credential the API server has accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -110,13 +111,20 @@ impl Cache {
         &self.sealer
     }
 
+    /// Seals an object, unless the cache holds these very bytes already.
+    pub(crate) fn seal(&self, version: Version, bytes: &[u8]) -> Option<Stored> {
+        Stored::with(version, bytes, |digest| {
+            let held = self.state.lock().objects.find(digest);
+            held.or_else(|| self.sealer.seal(&digest.0, bytes))
+        })
+    }
+
     /// Returns once the store has been read, or given up on.
     pub(crate) async fn loaded(&self) {
-        let _ = self
-            .health
-            .subscribe()
-            .wait_for(|health| *health != Health::Loading)
-            .await;
+        let is_loaded = |health: &Health| *health != Health::Loading;
+        if !is_loaded(&self.health.borrow()) {
+            let _ = Box::pin(self.health.subscribe().wait_for(is_loaded)).await;
+        }
     }
 
     pub(crate) fn status(&self) -> CacheStatus {

@@ -12,6 +12,8 @@ pub(crate) struct Stored {
     pub(super) version: Version,
     pub(super) digest: Digest,
     pub(super) sealed: Sealed,
+    /// Of the bytes as they came.
+    length: usize,
 }
 
 #[derive(Default)]
@@ -22,12 +24,44 @@ pub(super) struct Objects {
 
 impl Stored {
     pub(crate) fn new(sealer: &Sealer, version: Version, bytes: &[u8]) -> Option<Self> {
+        Self::with(version, bytes, |digest| sealer.seal(&digest.0, bytes))
+    }
+
+    pub(super) fn with(
+        version: Version,
+        bytes: &[u8],
+        seal: impl FnOnce(&Digest) -> Option<Sealed>,
+    ) -> Option<Self> {
         let digest = Digest::of(bytes);
         Some(Self {
             version,
             digest,
-            sealed: sealer.seal(&digest.0, bytes)?,
+            sealed: seal(&digest)?,
+            length: bytes.len(),
         })
+    }
+
+    /// A record from the store, at no version yet; `None` unless it is as it was sealed.
+    pub(super) fn restore(sealer: &Sealer, digest: Digest, sealed: Sealed) -> Option<Self> {
+        Some(Self {
+            version: 0,
+            digest,
+            length: sealer.length(&digest.0, &sealed)?,
+            sealed,
+        })
+    }
+
+    pub(crate) fn length(&self) -> usize {
+        self.length
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+
+    /// Like [`Self::open`], at the end of `out`.
+    pub(crate) fn open_onto(&self, sealer: &Sealer, out: &mut Vec<u8>) -> Option<()> {
+        sealer.open_onto(&self.digest.0, &self.sealed, out)
     }
 
     /// The bytes as they came; `None` rather than damaged ones.
@@ -62,6 +96,10 @@ impl Objects {
             }
             None => {}
         }
+    }
+
+    pub(super) fn find(&self, digest: &Digest) -> Option<Sealed> {
+        Some(self.users.get(digest)?.0.clone())
     }
 
     pub(super) fn len(&self) -> usize {

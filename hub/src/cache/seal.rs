@@ -1,6 +1,7 @@
 //! Compresses and encrypts all that the cache holds. The tag is also each record's checksum.
 
 use std::cell::RefCell;
+use std::io::Cursor;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -12,6 +13,12 @@ use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sled::IVec;
 use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::compress_bound;
+
+/// The nonce, the length and the tag.
+const OVERHEAD: usize = NONCE_LEN + 4 + 16;
+/// Below this size a Huffman table saves little, and takes longer to build than all else.
+const SMALL: usize = 4 << 10;
 
 /// Half of a SHA-256.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -52,37 +59,61 @@ impl Sealer {
     pub(super) fn seal(&self, label: &[u8], plain: &[u8]) -> Option<Sealed> {
         let mut nonce = [0; NONCE_LEN];
         SystemRandom::new().fill(&mut nonce).ok()?;
-        let frame = ZSTD
-            .with_borrow_mut(|(zstd, _)| zstd.compress(plain))
-            .ok()?;
-        let mut content = [&u32::try_from(plain.len()).ok()?.to_be_bytes()[..], &frame].concat();
-        self.0
-            .seal_in_place_append_tag(
-                Nonce::assume_unique_for_key(nonce),
-                Aad::from(label),
-                &mut content,
-            )
-            .ok()?;
-        Some(Sealed([&nonce[..], &content].concat().into()))
+        let mut sealed = Vec::with_capacity(compress_bound(plain.len()) + OVERHEAD);
+        sealed.extend_from_slice(&nonce);
+        sealed.extend_from_slice(&u32::try_from(plain.len()).ok()?.to_be_bytes());
+        let level = if plain.len() < SMALL { -1 } else { 1 };
+        ZSTD.with_borrow_mut(|(zstd, _)| {
+            zstd.set_compression_level(level)?;
+            zstd.compress_to_buffer(plain, &mut at_end(&mut sealed))
+        })
+        .ok()?;
+        let (nonce, label) = (Nonce::assume_unique_for_key(nonce), Aad::from(label));
+        let tag = (self.0).seal_in_place_separate_tag(nonce, label, &mut sealed[NONCE_LEN..]);
+        sealed.extend_from_slice(tag.ok()?.as_ref());
+        Some(Sealed(sealed[..].into()))
     }
 
     pub(super) fn open(&self, label: &[u8], sealed: &Sealed) -> Option<Vec<u8>> {
-        let (nonce, content) = sealed.0.split_first_chunk()?;
-        let mut content = content.to_vec();
-        let content = self
-            .0
-            .open_in_place(
-                Nonce::assume_unique_for_key(*nonce),
-                Aad::from(label),
-                &mut content,
-            )
-            .ok()?;
-        let (length, frame) = content.split_first_chunk()?;
-        ZSTD.with_borrow_mut(|(_, zstd)| {
-            zstd.decompress(frame, u32::from_be_bytes(*length) as usize)
-        })
-        .ok()
+        let mut plain = Vec::new();
+        self.open_onto(label, sealed, &mut plain)?;
+        Some(plain)
     }
+
+    /// Appends the plain bytes to `out`.
+    pub(super) fn open_onto(&self, label: &[u8], sealed: &Sealed, out: &mut Vec<u8>) -> Option<()> {
+        self.with_frame(label, sealed, |length, frame| {
+            out.reserve(length);
+            let written = ZSTD
+                .with_borrow_mut(|(_, zstd)| zstd.decompress_to_buffer(frame, &mut at_end(out)));
+            (written.ok()? == length).then_some(())
+        })
+    }
+
+    /// Checks a record, and says how long it is when it is opened.
+    pub(super) fn length(&self, label: &[u8], sealed: &Sealed) -> Option<usize> {
+        self.with_frame(label, sealed, |length, _| Some(length))
+    }
+
+    fn with_frame<T>(
+        &self,
+        label: &[u8],
+        sealed: &Sealed,
+        take: impl FnOnce(usize, &[u8]) -> Option<T>,
+    ) -> Option<T> {
+        let (nonce, content) = sealed.0.split_first_chunk()?;
+        let (nonce, mut content) = (Nonce::assume_unique_for_key(*nonce), content.to_vec());
+        let content = self.0.open_in_place(nonce, Aad::from(label), &mut content);
+        let (length, frame) = content.ok()?.split_first_chunk()?;
+        take(u32::from_be_bytes(*length) as usize, frame)
+    }
+}
+
+fn at_end(bytes: &mut Vec<u8>) -> Cursor<&mut Vec<u8>> {
+    let end = bytes.len() as u64;
+    let mut cursor = Cursor::new(bytes);
+    cursor.set_position(end);
+    cursor
 }
 
 impl Serialize for Sealed {

@@ -94,7 +94,9 @@ impl State {
             let journal = &mut state.journal;
             match key.split_first()? {
                 (&kind::OBJECT, digest) => {
-                    objects.insert(Digest(digest.try_into().ok()?), Sealed(value));
+                    let digest = Digest(digest.try_into().ok()?);
+                    let object = Stored::restore(&journal.sealer, digest, Sealed(value))?;
+                    objects.insert(digest, object);
                 }
                 (&kind::VIEW, id) => {
                     let (view_key, header) = journal.unseal(&key, value)?;
@@ -103,11 +105,8 @@ impl State {
                 }
                 (&kind::MEMBER, _) => {
                     let (id, name, digest, version) = view::parse_member(&key, &value)?;
-                    let object = Stored {
-                        version,
-                        digest,
-                        sealed: objects.get(&digest)?.clone(),
-                    };
+                    let mut object: Stored = objects.get(&digest).cloned()?;
+                    object.version = version;
                     views
                         .get_mut(&id)?
                         .1
@@ -119,13 +118,14 @@ impl State {
                 (&kind::EVENT, _) => state.events.restore(journal, &key, value)?,
                 _ => return None,
             }
+            // These are in the store already.
+            journal.take();
         }
         state.views = views.into_values().collect();
         state
             .views
             .values_mut()
             .for_each(|view| view.saved = Saved::Current);
-        state.journal.take();
         Some(state)
     }
 

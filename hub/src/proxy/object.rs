@@ -9,7 +9,7 @@ use super::{discovery, overlay};
 use crate::api::accept::Representation;
 use crate::api::request::Target;
 use crate::body::{self, Payload};
-use crate::cache::{Identity, Lookup, Stored};
+use crate::cache::{Identity, Lookup};
 use crate::wire::object::{Meta, Object, TypeMeta};
 
 pub(super) async fn get(exchange: &Exchange, target: &Target) -> Result<Reply, Refusal> {
@@ -138,9 +138,7 @@ impl<'a> Content<'a> {
             .meta
             .version()
             .filter(|_| self.meta.name == target.name);
-        if let Some(stored) =
-            version.and_then(|version| Stored::new(cache.sealer(), version, self.object.bytes))
-        {
+        if let Some(stored) = version.and_then(|version| cache.seal(version, self.object.bytes)) {
             let found = (self.representation, self.type_meta.clone(), stored);
             cache
                 .lock()

@@ -10,9 +10,13 @@ use serde_json::{Value, json};
 
 use crate::api::accept::Encoding;
 use crate::api::request::Resource;
+use crate::cache::{Sealer, Stored};
 use crate::wire::Error;
 use crate::wire::object::Object;
 use crate::wire::protobuf::{self, fields, find, put, replaced, without};
+
+/// The name in a view of the one object that is changed.
+pub(super) const SERVICE: &str = "default/kubernetes";
 
 const SPEC: u64 = 2;
 const PORTS: u64 = 1;
@@ -36,14 +40,23 @@ impl Overlay {
 
     /// The bytes to serve for `object`, if they are not its own.
     pub(super) fn rewrite(self, object: Object<'_>) -> Option<Vec<u8>> {
-        object
-            .meta()
-            .ok()
-            .filter(|meta| meta.namespace == "default" && meta.name == "kubernetes")?;
+        object.meta().ok().filter(|meta| meta.key() == SERVICE)?;
         match object.encoding {
             Encoding::Json => self.rewrite_json(object.bytes),
             Encoding::Protobuf => self.rewrite_protobuf(object.bytes).ok()?,
         }
+    }
+
+    /// Like [`Self::rewrite`], for an object of the cache.
+    pub(super) fn reseal(
+        self,
+        sealer: &Sealer,
+        encoding: Encoding,
+        stored: &Stored,
+    ) -> Option<Stored> {
+        let bytes = &stored.open(sealer)?;
+        let served = self.rewrite(Object { encoding, bytes })?;
+        Stored::new(sealer, stored.version(), &served)
     }
 
     fn rewrite_json(self, service: &[u8]) -> Option<Vec<u8>> {

@@ -1,7 +1,7 @@
 //! Opens connections to the API server.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -9,6 +9,7 @@ use rustls::pki_types::ServerName;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
+use tokio::sync::watch;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tower::BoxError;
@@ -48,6 +49,7 @@ impl Credential {
 pub(super) struct Dialer {
     tls: ClientConfig,
     server_name: Option<String>,
+    slowest_connect: watch::Sender<Option<Duration>>,
 }
 
 impl Dialer {
@@ -65,7 +67,13 @@ impl Dialer {
         Ok(Self {
             tls,
             server_name: kubeconfig.tls_server_name.clone(),
+            slowest_connect: watch::Sender::default(),
         })
+    }
+
+    /// The longest that a TCP connection has taken to open; `None` until one has.
+    pub(super) fn slowest_connect(&self) -> watch::Receiver<Option<Duration>> {
+        self.slowest_connect.subscribe()
     }
 
     pub(super) async fn http2(
@@ -117,7 +125,10 @@ impl Dialer {
         let host = route.server.host();
         let name = ServerName::try_from(self.server_name.as_deref().unwrap_or(host).to_owned())?;
         let connect = async {
+            let start = Instant::now();
             let stream = TcpStream::connect((host, route.server.port())).await?;
+            let took = Some(start.elapsed());
+            (self.slowest_connect).send_modify(|slowest| *slowest = took.max(*slowest));
             stream.set_nodelay(true)?;
             socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(UNACKNOWLEDGED_TIMEOUT))?;
             TlsConnector::from(Arc::new(tls))

@@ -49,7 +49,8 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn start(dialer: Dialer, servers: Vec<Server>) -> Arc<Self> {
+    /// It is down unless some address takes a TCP connection within `patience`.
+    pub(super) fn start(dialer: Dialer, servers: Vec<Server>, patience: Duration) -> Arc<Self> {
         let link = Arc::new(Self {
             dialer,
             servers,
@@ -58,7 +59,7 @@ impl Link {
             doubt: Notify::new(),
             last_failure: Mutex::new("no answer".into()),
         });
-        tokio::spawn(link.clone().supervise());
+        tokio::spawn(link.clone().supervise(patience));
         link
     }
 
@@ -122,11 +123,17 @@ impl Link {
         .await;
     }
 
-    async fn supervise(self: Arc<Self>) {
-        let mut next = timeout(TEST_TIME, self.first_ready(None))
-            .await
-            .ok()
-            .flatten();
+    async fn first_test(&self, patience: Duration) -> Option<Server> {
+        let mut test = pin!(timeout(TEST_TIME, self.first_ready(None)));
+        match timeout(patience, &mut test).await {
+            Ok(outcome) => outcome.ok()?,
+            Err(_) if self.dialer.slowest_connect().borrow().is_none() => None,
+            Err(_) => test.await.ok()?,
+        }
+    }
+
+    async fn supervise(self: Arc<Self>, patience: Duration) {
+        let mut next = self.first_test(patience).await;
         loop {
             let server = match next {
                 Some(server) => server,

@@ -3,9 +3,12 @@
 mod channel;
 mod dial;
 mod liveness;
+mod patience;
 mod socket;
 
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http_body_util::BodyExt;
 use rustls::pki_types::CertificateDer;
@@ -60,13 +63,40 @@ impl Upstream {
     /// Starts looking for the API server at `servers`, or else at the kubeconfig's address.
     pub fn start(
         kubeconfig: &Kubeconfig,
+        servers: Vec<Server>,
+        credential: Arc<NodeCredential>,
+    ) -> Result<Self, rustls::Error> {
+        Self::start_with(kubeconfig, servers, credential, patience::LONGEST)
+    }
+
+    /// Like [`Self::start`], but gives up on a silent link as soon as the last run, which wrote
+    /// `memory`, found to be safe.
+    pub(crate) fn resume(
+        kubeconfig: &Kubeconfig,
+        servers: Vec<Server>,
+        credential: Arc<NodeCredential>,
+        memory: PathBuf,
+    ) -> Result<Self, rustls::Error> {
+        let patience = patience::recall(&memory);
+        let upstream = Self::start_with(kubeconfig, servers, credential, patience)?;
+        let mut slowest = upstream.link.dialer.slowest_connect();
+        if slowest.borrow().is_some() {
+            slowest.mark_changed();
+        }
+        tokio::spawn(patience::remember(memory, patience, slowest));
+        Ok(upstream)
+    }
+
+    fn start_with(
+        kubeconfig: &Kubeconfig,
         mut servers: Vec<Server>,
         credential: Arc<NodeCredential>,
+        patience: Duration,
     ) -> Result<Self, rustls::Error> {
         if servers.is_empty() {
             servers.push(kubeconfig.server.clone());
         }
-        let link = Link::start(Dialer::new(kubeconfig)?, servers);
+        let link = Link::start(Dialer::new(kubeconfig)?, servers, patience);
         Ok(Self {
             node: Channel::new(link.clone(), Credential::Node(credential)),
             anonymous: Channel::new(link.clone(), Credential::None),

@@ -267,11 +267,16 @@ impl ListHead {
 /// The bytes of the item at `index`.
 pub fn item(object: Object<'_>, index: usize) -> Vec<u8> {
     let mut out = Vec::with_capacity(object.bytes.len() + 6);
-    match object.encoding {
-        Encoding::Json if index == 0 => {}
-        Encoding::Json => out.push(b','),
-        Encoding::Protobuf => protobuf::put_header(&mut out, 2, object.bytes.len()),
-    }
+    put_item_prefix(&mut out, object.encoding, object.bytes.len(), index);
     out.extend_from_slice(object.bytes);
     out
+}
+
+/// Writes what comes before the object, of `length` bytes, in the [`item`] at `index`.
+pub fn put_item_prefix(out: &mut Vec<u8>, encoding: Encoding, length: usize, index: usize) {
+    match encoding {
+        Encoding::Json if index == 0 => {}
+        Encoding::Json => out.push(b','),
+        Encoding::Protobuf => protobuf::put_header(out, 2, length),
+    }
 }

@@ -70,6 +70,15 @@ impl Cluster {
         self.disk(node).kubeconfig()
     }
 
+    pub(crate) fn disk_path(&self, node: &str) -> PathBuf {
+        self.disk(node).0
+    }
+
+    /// The file with the kubelet's certificate and key.
+    pub(crate) fn kubelet_credentials(&self, node: &str) -> PathBuf {
+        self.disk(node).credentials()
+    }
+
     pub(super) fn disk(&self, node: &str) -> NodeDisk {
         NodeDisk::of(&self.0.folder, node)
     }

@@ -1,6 +1,6 @@
 //! Reports every pod of the node as running and ready, and finishes deletions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -43,18 +43,17 @@ pub(super) async fn report_for_ever(client: &Client, args: &Args) {
 /// A pod keeps the address in its status, which is all that survives a restart.
 fn assign_addresses(pods: &[Arc<Pod>], by_uid: &mut BTreeMap<String, IpAddr>, args: &Args) {
     let reported = |pod: &Pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok();
-    by_uid.retain(|uid, _| {
-        pods.iter()
-            .any(|pod| pod.metadata.uid.as_ref() == Some(uid))
-    });
+    let present: BTreeSet<String> = pods.iter().filter_map(|pod| pod.uid()).collect();
+    by_uid.retain(|uid, _| present.contains(uid));
     by_uid.extend(
         pods.iter()
             .filter_map(|pod| Some((pod.uid()?, reported(pod)?))),
     );
-    for uid in pods.iter().filter_map(|pod| pod.uid()) {
-        let mut range = args.pod_cidr.hosts().skip(1);
+    let used: BTreeSet<IpAddr> = by_uid.values().copied().collect();
+    let mut range = args.pod_cidr.hosts().skip(1);
+    for uid in present {
         if !by_uid.contains_key(&uid)
-            && let Some(free) = range.find(|ip| !by_uid.values().any(|used| used == ip))
+            && let Some(free) = range.find(|ip| !used.contains(ip))
         {
             by_uid.insert(uid, free);
         }

@@ -14,7 +14,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 
 use crate::machine::{self, Machine, NODE};
-use crate::{Shell, cluster};
+use crate::{Shell, cluster, gates};
 
 const WORKLOAD: &str = r#"
 apiVersion: v1
@@ -28,6 +28,16 @@ metadata: {name: prices}
 data: {tea: "3"}
 ---
 apiVersion: v1
+kind: PersistentVolume
+metadata: {name: disk}
+spec: {capacity: {storage: 1Mi}, accessModes: [ReadWriteOnce], hostPath: {path: /var/log}}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: receipts}
+spec: {resources: {requests: {storage: 1Mi}}, accessModes: [ReadWriteOnce], volumeName: disk}
+---
+apiVersion: v1
 kind: Pod
 metadata: {name: till}
 spec:
@@ -36,8 +46,10 @@ spec:
     - name: till
       image: holdfast.local/busybox:1
       env: [{name: PASSWORD, valueFrom: {secretKeyRef: {name: till, key: password}}}]
-      volumeMounts: [{name: prices, mountPath: /prices}]
-  volumes: [{name: prices, configMap: {name: prices}}]
+      volumeMounts: [{name: prices, mountPath: /prices}, {name: receipts, mountPath: /receipts}]
+  volumes:
+    - {name: prices, configMap: {name: prices}}
+    - {name: receipts, persistentVolumeClaim: {claimName: receipts}}
 "#;
 /// All that an installation could leave behind.
 const TRACES: &str = r#"
@@ -102,6 +114,8 @@ async fn install_restart_upgrade_reboot_and_uninstall() -> Result<()> {
             .contains("already")
     );
     the_commands_see_the_pod(cluster, &machine).await?;
+    gates::a_driver_clears_its_taint(cluster, &machine).await?;
+    gates::the_plugin_gets_addresses(cluster, &machine).await?;
     restarts_go_unnoticed(cluster, &machine, &install_package).await?;
     a_hung_hub_is_replaced(&machine).await?;
     assert_eq!(machine.run(TILL_START).await?, pod);
@@ -128,6 +142,11 @@ async fn install_restart_upgrade_reboot_and_uninstall() -> Result<()> {
     assert_eq!(machine.run(TRACES).await?, before);
     the_kubelet_works(cluster, "after-uninstall").await?;
     assert_eq!(machine.run(TILL_START).await?, pod);
+
+    machine.run("holdfast-hub install").await?;
+    cluster.cut(NODE).await?;
+    machine.run("holdfast-hub uninstall --force").await?;
+    assert_eq!(machine.run(TRACES).await?, before);
     machine
         .run("dpkg --purge holdfast-hub; test ! -e /etc/holdfast; test ! -e /usr/bin/holdfast-hub")
         .await?;
@@ -179,6 +198,14 @@ async fn a_failed_install_leaves_no_trace(machine: &Machine) -> Result<()> {
             .run("rm /etc/holdfast/hub.yaml; rmdir /etc/holdfast")
             .await?;
     }
+    let with_copied_certificate = "cd /etc/kubernetes; cp -p kubelet.conf kept
+        trap 'mv kept kubelet.conf; rm copy.pem' EXIT
+        cp /var/lib/kubelet/pki/kubelet-client-current.pem copy.pem
+        sed -i s,/var/lib/kubelet/pki/kubelet-client-current,copy,g kubelet.conf
+        holdfast-hub install";
+    machine
+        .refused(with_copied_certificate, "the kubelet rotates")
+        .await?;
     assert_eq!(machine.run(KUBELET_PID).await?, kubelet);
     assert_eq!(machine.run(TRACES).await?, before);
 
@@ -239,6 +266,9 @@ async fn the_commands_see_the_pod(cluster: &Cluster, machine: &Machine) -> Resul
     ensure!(!verdict.contains("MISSING"), "{verdict}");
     machine
         .until("holdfast-hub cache pods", "default/till")
+        .await?;
+    machine
+        .until("holdfast-hub cache persistentvolumes", "disk")
         .await?;
     machine
         .until(

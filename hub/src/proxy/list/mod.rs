@@ -83,20 +83,15 @@ async fn overlaid(
     overlay: Overlay,
 ) -> Result<Reply, Refusal> {
     let (head, body) = reply.into_parts();
-    let encoding = recorder.keep_page();
+    let encoding = recorder.keep_page(overlay);
     let mut chunks = body.into_data_stream();
     while let Some(Ok(chunk)) = chunks.next().await {
         recorder.feed(chunk);
     }
     let (list_head, items) = recorder.into_page().ok_or(Refusal::BadUpstream)?;
-    let body = render::body(
-        exchange.proxy.cache.sealer().clone(),
-        encoding,
-        &list_head,
-        items,
-        Some(overlay),
-    );
-    Ok(reply::with_body(head, body.ok_or(Refusal::BadUpstream)?))
+    let sealer = exchange.proxy.cache.sealer().clone();
+    let body = render::body(sealer, encoding, &list_head, items);
+    Ok(reply::with_body(head, body))
 }
 
 /// Lists a view's scope as the caller, only to fill the cache: at `not_before` or later, or else as

@@ -6,9 +6,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use super::render;
 use crate::api::Version;
 use crate::api::request::{ListOptions, Scope};
-use crate::proxy::discovery;
 use crate::proxy::exchange::Exchange;
 use crate::proxy::reply::{self, Refusal, Reply};
+use crate::proxy::{discovery, overlay};
 use crate::wire::list::{ListHead, ListMeta};
 use crate::wire::object::TypeMeta;
 
@@ -47,7 +47,7 @@ pub(super) fn answer(
     {
         return Err(Refusal::NotCached);
     }
-    let (items, last) = listing
+    let (mut items, last) = listing
         .page(cache.sealer(), options.limit)
         .ok_or(Refusal::NotCached)?;
     let head = ListHead {
@@ -64,9 +64,14 @@ pub(super) fn answer(
         },
     };
     let encoding = listing.representation.encoding;
-    let overlay = exchange.proxy.overlay_for(Some(identity), &scope.resource);
-    let body = render::body(cache.sealer().clone(), encoding, &head, items, overlay)
-        .ok_or(Refusal::NotCached)?;
+    if let Some(overlay) = exchange.proxy.overlay_for(Some(identity), &scope.resource)
+        && let Some(service) = listing.member(overlay::SERVICE)
+        && let Some(item) = items.iter_mut().find(|item| item.is_same(service))
+        && let Some(served) = overlay.reseal(cache.sealer(), encoding, service)
+    {
+        *item = served;
+    }
+    let body = render::body(cache.sealer().clone(), encoding, &head, items);
     Ok(reply::cached(
         encoding.media_type(),
         body,

@@ -10,6 +10,7 @@ use crate::api::accept::Encoding;
 use crate::api::request::ListOptions;
 use crate::cache::{Cache, Draft, Stored, ViewKey};
 use crate::proxy::exchange;
+use crate::proxy::overlay::{self, Overlay};
 use crate::proxy::reply::Reply;
 use crate::wire::Error;
 use crate::wire::inflate::Inflater;
@@ -25,7 +26,7 @@ pub(super) struct Recorder {
     earlier_pages: EarlierPages,
     is_from_history: bool,
     size_limit: usize,
-    page: Option<Vec<Stored>>,
+    page: Option<(Overlay, Vec<Stored>)>,
     head: Option<ListHead>,
 }
 
@@ -72,9 +73,9 @@ impl Recorder {
         })
     }
 
-    /// Also keeps this page's items, in their order, for [`Self::into_page`].
-    pub(super) fn keep_page(&mut self) -> Encoding {
-        self.page = Some(Vec::new());
+    /// Also keeps this page's items, as they are to be served, for [`Self::into_page`].
+    pub(super) fn keep_page(&mut self, overlay: Overlay) -> Encoding {
+        self.page = Some((overlay, Vec::new()));
         self.key.representation.encoding
     }
 
@@ -84,7 +85,10 @@ impl Recorder {
 
     /// `None` unless the page was read to its end.
     pub(super) fn into_page(self) -> Option<(ListHead, Vec<Stored>)> {
-        Some((self.head?, self.page.unwrap_or_default()))
+        Some((
+            self.head?,
+            self.page.map(|(_, page)| page).unwrap_or_default(),
+        ))
     }
 
     pub(super) fn feed(&mut self, chunk: Bytes) {
@@ -109,14 +113,15 @@ impl Recorder {
         };
         reader.feed(&inflater.feed(chunk)?, |object| {
             let meta = object.meta()?;
-            let stored = meta
-                .version()
-                .and_then(|version| Stored::new(self.cache.sealer(), version, object.bytes));
-            let stored = stored.ok_or(Error::Malformed)?;
-            if let Some(page) = &mut self.page {
-                page.push(stored.clone());
+            let stored =
+                (meta.version()).and_then(|version| self.cache.seal(version, object.bytes));
+            let (name, stored) = (meta.key(), stored.ok_or(Error::Malformed)?);
+            if let Some((overlay, page)) = &mut self.page {
+                let served = (name == overlay::SERVICE)
+                    .then(|| overlay.reseal(self.cache.sealer(), object.encoding, &stored));
+                page.push(served.flatten().unwrap_or_else(|| stored.clone()));
             }
-            self.draft.add(meta.key(), stored);
+            self.draft.add(name, stored);
             if self.draft.size() > self.size_limit {
                 Err(Error::OverLimit)
             } else {

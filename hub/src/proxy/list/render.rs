@@ -6,40 +6,43 @@ use futures::stream;
 use crate::api::accept::Encoding;
 use crate::body::{self, Body};
 use crate::cache::{Sealer, Stored};
-use crate::proxy::overlay::{self, Overlay};
 use crate::wire::list::{self, ListHead};
-use crate::wire::object::Object;
 
-/// Each object is opened twice, once to measure and check it and once as the client takes it, so a
-/// slow client costs no more than references. `None` if an object cannot be opened.
+/// Large enough to spare system calls, and small enough for the client to work side by side.
+const CHUNK_SIZE: usize = 48 << 10;
+
+/// Objects are opened as the client takes them, so a slow one costs no more than references.
 pub(super) fn body(
     sealer: Sealer,
     encoding: Encoding,
     head: &ListHead,
     items: Vec<Stored>,
-    overlay: Option<Overlay>,
-) -> Option<Body> {
-    let item = move |(index, stored): (usize, &Stored)| {
-        let bytes = &stored.open(&sealer)?;
-        let bytes = &overlay::served(overlay, Object { encoding, bytes });
-        Some(list::item(Object { encoding, bytes }, index))
-    };
-    let length = items
-        .iter()
-        .enumerate()
-        .map(|entry| Some(item(entry)?.len()))
-        .sum::<Option<usize>>()?;
+) -> Body {
+    let (mut prefixes, mut length) = (Vec::new(), 0);
+    for (index, stored) in items.iter().enumerate() {
+        list::put_item_prefix(&mut prefixes, encoding, stored.length(), index);
+        length += prefixes.len() + stored.length();
+        prefixes.clear();
+    }
     let (opening, closing) = head.frame(encoding, length);
-    let items = items
-        .into_iter()
-        .enumerate()
-        .map(move |(index, stored)| item((index, &stored)));
-    let chunks = std::iter::once(Some(opening))
-        .chain(items)
-        .chain([Some(closing.to_vec())]);
-    Some(body::streamed(stream::iter(chunks.map(|chunk| {
-        chunk
-            .map(Bytes::from)
-            .ok_or_else(|| "a cached object is damaged".into())
-    }))))
+    let mut items = items.into_iter().enumerate();
+    let capacity = (opening.len() + length + closing.len()).min(CHUNK_SIZE + CHUNK_SIZE / 4);
+    let mut start = Some(opening);
+    let chunks = std::iter::from_fn(move || {
+        let mut chunk = start.take()?;
+        chunk.reserve(capacity);
+        for (index, stored) in items.by_ref() {
+            list::put_item_prefix(&mut chunk, encoding, stored.length(), index);
+            if stored.open_onto(&sealer, &mut chunk).is_none() {
+                return Some(Err("a cached object is damaged".into()));
+            }
+            if chunk.len() >= CHUNK_SIZE {
+                start = Some(Vec::new());
+                return Some(Ok(Bytes::from(chunk)));
+            }
+        }
+        chunk.extend_from_slice(closing);
+        Some(Ok(Bytes::from(chunk)))
+    });
+    body::streamed(stream::iter(chunks))
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::api::Version;
 use crate::api::request::ListOptions;
-use crate::cache::{Cache, Draft, Feed, Stored, ViewKey};
+use crate::cache::{Cache, Draft, Feed, ViewKey};
 use crate::wire::object::Meta;
 use crate::wire::watch::{Change, Event};
 
@@ -129,7 +129,7 @@ impl Follower {
         if self.key.is_none() || event.change == Change::Bookmark {
             return;
         }
-        match Stored::new(self.cache.sealer(), version, event.object.bytes) {
+        match self.cache.seal(version, event.object.bytes) {
             Some(stored) if event.change == Change::Added => draft.add(meta.key(), stored),
             _ => self.key = None,
         }
@@ -148,7 +148,7 @@ impl Follower {
             Change::Bookmark | Change::Error => None,
             Change::Deleted => Some((meta.key(), None)),
             Change::Added | Change::Modified => {
-                match Stored::new(self.cache.sealer(), version, event.object.bytes) {
+                match self.cache.seal(version, event.object.bytes) {
                     Some(stored) => Some((meta.key(), Some(stored))),
                     None => return self.feeding = None,
                 }
