@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
-use http_body::Frame;
+use http_body::{Body as _, Frame};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use tower::BoxError;
@@ -50,9 +50,11 @@ impl Payload {
         use futures::StreamExt;
         let mut start = Vec::new();
         while let Some(frame) = body.frame().await {
-            if let Some(chunk) = frame?.data_ref() {
-                start.extend_from_slice(chunk);
+            let chunk = frame?.into_data().unwrap_or_default();
+            if start.is_empty() && chunk.len() <= limit && body.is_end_stream() {
+                return Ok(Self::Whole(chunk));
             }
+            start.extend_from_slice(&chunk);
             if start.len() > limit {
                 let start = futures::stream::iter([Ok(start.into())]);
                 return Ok(Self::Streamed(streamed(

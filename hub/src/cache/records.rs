@@ -65,6 +65,10 @@ impl Journal {
         self.changes.insert(key, None);
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.changes.len()
+    }
+
     pub(super) fn has_changes(&self) -> bool {
         !self.changes.is_empty()
     }

@@ -124,6 +124,25 @@ impl State {
         self.replace(&key, type_meta, version, draft, now);
     }
 
+    /// Takes the answer to a get if it is the version that the last one found, and says so.
+    pub(crate) fn confirm_get(
+        &mut self,
+        identity: Identity,
+        target: &Target,
+        (representation, version): (Representation, Version),
+        now: Timestamp,
+    ) -> bool {
+        let key = ViewKey {
+            identity,
+            scope: target.scope(),
+            source: Source::Get,
+            representation,
+        };
+        let view = self.views.get_mut(&key);
+        let same = view.filter(|view| view.header.version == version && !view.members.is_empty());
+        same.map(|view| view.confirm(version, now)).is_some()
+    }
+
     /// Whether `identity` has got that object before, so that it may see what a write returns.
     pub(crate) fn has_got(&self, identity: Identity, target: &Target) -> bool {
         gets_of(identity, &target.scope()).any(|key| self.views.contains_key(&key))

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::{
-    ACCEPT, ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, UPGRADE,
-    USER_AGENT,
+    ACCEPT, ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST,
+    UPGRADE, USER_AGENT,
 };
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
@@ -21,10 +21,9 @@ use crate::uplink::Channel;
 use crate::wire::MAX_OBJECT_SIZE;
 use crate::wire::inflate::Inflater;
 
-const HOP_BY_HOP: [&str; 9] = [
+const HOP_BY_HOP: [&str; 8] = [
     "connection",
     "expect",
-    "host",
     "http2-settings",
     "keep-alive",
     "proxy-connection",
@@ -52,19 +51,8 @@ pub(super) struct Fetched {
 
 impl Exchange {
     pub(super) fn new(proxy: Arc<Proxy>, peer: Peer, mut head: Parts) -> Self {
-        let named: Vec<String> = joined(&head.headers, &CONNECTION)
-            .split(',')
-            .map(|name| name.trim().to_ascii_lowercase())
-            .collect();
-        let upgrade = head
-            .headers
-            .get(UPGRADE)
-            .filter(|protocol| *protocol != "h2c" && named.iter().any(|name| name == "upgrade"))
-            .cloned();
         // Before the caller is told from the headers, so that it is the one that the API server sees.
-        for name in named.iter().map(String::as_str).chain(HOP_BY_HOP) {
-            head.headers.remove(name);
-        }
+        let upgrade = remove_hop_by_hop(&mut head.headers);
         Self {
             proxy,
             caller: Caller::of(peer, &head.headers),
@@ -96,6 +84,18 @@ impl Exchange {
             .insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         derived.accepted = Representation::accepted(accept);
         Some(derived)
+    }
+
+    /// For one that lasts: its head is otherwise a slice of the connection's whole read buffer.
+    pub(super) fn detached(mut self) -> Self {
+        let copy = |value: &HeaderValue| {
+            let mut copy = HeaderValue::from_bytes(value.as_bytes()).unwrap_or(value.clone());
+            copy.set_sensitive(value.is_sensitive());
+            copy
+        };
+        (self.head.headers.values_mut()).for_each(|value| *value = copy(value));
+        self.head.uri = self.target().parse().unwrap_or(self.head.uri);
+        self
     }
 
     pub(super) fn channel(&self) -> &Channel {
@@ -214,12 +214,25 @@ pub(super) fn inflater(reply: &Reply) -> Option<Inflater> {
     Inflater::new(header(reply.headers(), &CONTENT_ENCODING))
 }
 
-fn joined(headers: &HeaderMap, name: &HeaderName) -> String {
-    Vec::from_iter(
-        headers
-            .get_all(name)
-            .iter()
-            .filter_map(|value| value.to_str().ok()),
-    )
-    .join(",")
+/// Returns the protocol that the client asks to switch to.
+fn remove_hop_by_hop(headers: &mut HeaderMap) -> Option<HeaderValue> {
+    headers.remove(HOST);
+    if !(headers.keys()).any(|name| HOP_BY_HOP.contains(&name.as_str())) {
+        return None;
+    }
+    let lists = headers
+        .get_all(CONNECTION)
+        .iter()
+        .flat_map(HeaderValue::to_str);
+    let named: Vec<String> = (lists.flat_map(|list| list.split(',')))
+        .map(|name| name.trim().to_ascii_lowercase())
+        .collect();
+    let upgrade = headers
+        .get(UPGRADE)
+        .filter(|protocol| *protocol != "h2c" && named.iter().any(|name| name == "upgrade"))
+        .cloned();
+    for name in named.iter().map(String::as_str).chain(HOP_BY_HOP) {
+        headers.remove(name);
+    }
+    upgrade
 }

@@ -128,6 +128,9 @@ impl Proxy {
 }
 
 async fn read_body(body: Incoming) -> Result<Payload, Refusal> {
+    if body.is_end_stream() {
+        return Ok(Payload::empty());
+    }
     let body = body.map_err(BoxError::from).boxed_unsync();
     if body.size_hint().lower() > MAX_BUFFERED_REQUEST as u64 {
         return Ok(Payload::Streamed(body));
@@ -138,10 +141,11 @@ async fn read_body(body: Incoming) -> Result<Payload, Refusal> {
         .ok_or(Refusal::BadRequest("the request's body did not arrive"))
 }
 
+/// All but a get are boxed, or each request would carry room for the largest of them.
 async fn dispatch(exchange: Exchange, payload: Payload) -> Result<Reply, Refusal> {
     tracing::debug!(method = %exchange.head.method, target = %exchange.head.uri, "request");
     if exchange.upgrade.is_some() {
-        return upgrade::tunnel(exchange, payload).await;
+        return Box::pin(upgrade::tunnel(exchange, payload)).await;
     }
     let uri = &exchange.head.uri;
     let request = ApiRequest::parse(
@@ -156,21 +160,23 @@ async fn dispatch(exchange: Exchange, payload: Payload) -> Result<Reply, Refusal
             .lease
             .recognize(&exchange, &request, &payload)
     {
-        return lease::answer(exchange, action).await;
+        return Box::pin(lease::answer(exchange, action)).await;
     }
     exchange.proxy.cache.loaded().await;
     match request {
-        ApiRequest::Discovery => discovery::answer(&exchange).await,
         ApiRequest::Get(target) => object::get(&exchange, &target).await,
-        ApiRequest::List(scope, options) => list::answer(&exchange, scope, &options).await,
-        ApiRequest::Watch(scope, options) => watch::open(exchange, scope, options).await,
+        ApiRequest::Discovery => Box::pin(discovery::answer(&exchange)).await,
+        ApiRequest::List(scope, options) => {
+            Box::pin(list::answer(&exchange, scope, &options)).await
+        }
+        ApiRequest::Watch(scope, options) => Box::pin(watch::open(exchange, scope, options)).await,
         ApiRequest::Write(target) if is_node && token::is_request(&target) => {
-            token::issue(&exchange, &target, payload).await
+            Box::pin(token::issue(&exchange, &target, payload)).await
         }
         ApiRequest::Write(target) if is_node && events::is_event(&exchange, &target) => {
-            events::submit(&exchange, &target, payload).await
+            Box::pin(events::submit(&exchange, &target, payload)).await
         }
-        ApiRequest::Write(target) => object::write(&exchange, target, payload).await,
-        ApiRequest::Other => exchange.pass_through(payload).await,
+        ApiRequest::Write(target) => Box::pin(object::write(&exchange, target, payload)).await,
+        ApiRequest::Other => Box::pin(exchange.pass_through(payload)).await,
     }
 }

@@ -134,15 +134,17 @@ impl<'a> Content<'a> {
 
     fn record(&self, exchange: &Exchange, identity: Identity, target: &Target) {
         let cache = &exchange.proxy.cache;
-        let version = self
-            .meta
-            .version()
-            .filter(|_| self.meta.name == target.name);
-        if let Some(stored) = version.and_then(|version| cache.seal(version, self.object.bytes)) {
+        let version = self.meta.version();
+        let Some(version) = version.filter(|_| self.meta.name == target.name) else {
+            return;
+        };
+        let (seen, now) = ((self.representation, version), Timestamp::now());
+        if cache.lock().confirm_get(identity, target, seen, now) {
+            return;
+        }
+        if let Some(stored) = cache.seal(version, self.object.bytes) {
             let found = (self.representation, self.type_meta.clone(), stored);
-            cache
-                .lock()
-                .record_get(identity, target, Some(found), Timestamp::now());
+            cache.lock().record_get(identity, target, Some(found), now);
         }
     }
 }

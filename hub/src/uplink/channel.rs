@@ -59,7 +59,11 @@ impl Channel {
         let mut failure = Error::Down;
         for _ in 0..ATTEMPTS {
             let route = link.route().await?;
-            let connection = match link.expect(&route, self.connection(&route)).await {
+            let connected = match self.with_room() {
+                Some(connection) => Ok(Ok(connection)),
+                None => Box::pin(link.expect(&route, self.connect(&route))).await,
+            };
+            let connection = match connected {
                 Ok(Ok(connection)) => connection,
                 Ok(Err(cause)) => {
                     failure = Error::Connection(cause);
@@ -135,10 +139,7 @@ impl Channel {
         Ok(response.map(|body| body::holding(body, connection)))
     }
 
-    async fn connection(&self, route: &Arc<Route>) -> Result<Arc<Connection>, BoxError> {
-        if let Some(connection) = self.with_room() {
-            return Ok(connection);
-        }
+    async fn connect(&self, route: &Arc<Route>) -> Result<Arc<Connection>, BoxError> {
         let turn = self.0.dialing.clone().lock_owned().await;
         if let Some(connection) = self.with_room() {
             return Ok(connection);

@@ -1,6 +1,7 @@
 //! Opens connections to the API server.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use hyper::client::conn::{http1, http2};
@@ -49,6 +50,7 @@ impl Credential {
 pub(super) struct Dialer {
     tls: ClientConfig,
     server_name: Option<String>,
+    has_connected: AtomicBool,
     slowest_connect: watch::Sender<Option<Duration>>,
 }
 
@@ -67,11 +69,17 @@ impl Dialer {
         Ok(Self {
             tls,
             server_name: kubeconfig.tls_server_name.clone(),
+            has_connected: AtomicBool::new(false),
             slowest_connect: watch::Sender::default(),
         })
     }
 
-    /// The longest that a TCP connection has taken to open; `None` until one has.
+    /// Whether any TCP connection has been opened.
+    pub(super) fn has_connected(&self) -> bool {
+        self.has_connected.load(Ordering::Relaxed)
+    }
+
+    /// The longest that one has taken to open while the link was up.
     pub(super) fn slowest_connect(&self) -> watch::Receiver<Option<Duration>> {
         self.slowest_connect.subscribe()
     }
@@ -119,6 +127,8 @@ impl Dialer {
     ) -> Result<TlsStream<Socket>, BoxError> {
         let mut tls = self.tls.clone();
         tls.alpn_protocols = vec![protocol.to_vec()];
+        // A probe has no certificate. It may have waited for the link to come back.
+        let is_probe = key.is_none();
         if let Some(key) = key {
             tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(key));
         }
@@ -127,8 +137,11 @@ impl Dialer {
         let connect = async {
             let start = Instant::now();
             let stream = TcpStream::connect((host, route.server.port())).await?;
-            let took = Some(start.elapsed());
-            (self.slowest_connect).send_modify(|slowest| *slowest = took.max(*slowest));
+            self.has_connected.store(true, Ordering::Relaxed);
+            if !is_probe {
+                let took = Some(start.elapsed());
+                (self.slowest_connect).send_modify(|slowest| *slowest = took.max(*slowest));
+            }
             stream.set_nodelay(true)?;
             socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(UNACKNOWLEDGED_TIMEOUT))?;
             TlsConnector::from(Arc::new(tls))

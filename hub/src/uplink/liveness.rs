@@ -75,6 +75,9 @@ impl Link {
     }
 
     pub(super) async fn route(&self) -> Result<Arc<Route>, Error> {
+        if let Phase::Up(route) = &*self.phase.borrow() {
+            return Ok(route.clone());
+        }
         let mut phase = self.phase.subscribe();
         match phase
             .wait_for(|phase| !matches!(phase, Phase::Starting))
@@ -127,7 +130,7 @@ impl Link {
         let mut test = pin!(timeout(TEST_TIME, self.first_ready(None)));
         match timeout(patience, &mut test).await {
             Ok(outcome) => outcome.ok()?,
-            Err(_) if self.dialer.slowest_connect().borrow().is_none() => None,
+            Err(_) if !self.dialer.has_connected() => None,
             Err(_) => test.await.ok()?,
         }
     }

@@ -79,10 +79,7 @@ impl Upstream {
     ) -> Result<Self, rustls::Error> {
         let patience = patience::recall(&memory);
         let upstream = Self::start_with(kubeconfig, servers, credential, patience)?;
-        let mut slowest = upstream.link.dialer.slowest_connect();
-        if slowest.borrow().is_some() {
-            slowest.mark_changed();
-        }
+        let slowest = upstream.link.dialer.slowest_connect();
         tokio::spawn(patience::remember(memory, patience, slowest));
         Ok(upstream)
     }

@@ -69,8 +69,9 @@ impl Admin {
         .await?;
         for_each(from.configs..to.configs, |nth| self.create_config(nth)).await?;
         for_each(from.pods..to.pods, |nth| {
-            let configs = [2 * nth % to.configs, (2 * nth + 1) % to.configs];
-            self.send("POST", PODS, pod(nth, node, &configs))
+            // The node may read only what its pods refer to.
+            let first = nth * to.configs / to.pods;
+            self.send("POST", PODS, pod(nth, node, &[first, first + 1]))
         })
         .await
     }

@@ -94,14 +94,21 @@ impl Database {
             unfinished_loads: 0,
         };
         let path = manifest.database_path(folder);
-        let empty = Self {
+        let mut empty = Self {
             sled: open_sled(&path)?,
             folder: folder.to_owned(),
             manifest,
             tally: Tally::default(),
             size_on_disk: 0,
         };
-        let database = empty.write(records)?;
+        // Nothing reads it before the manifest names it, so it needs no batch.
+        for (key, value) in records {
+            if let Some(value) = value {
+                empty.tally.sum = empty.tally.sum.wrapping_add(checksum(&key, &value));
+                empty.sled.insert(key, value)?;
+            }
+        }
+        let database = empty.write(Changes::new())?;
         if let Some(damaged) = old_path.filter(|_| old.is_some_and(|old| old.unfinished_loads > 0))
         {
             let _ = fs::remove_dir_all(folder.join(SET_ASIDE));

@@ -26,6 +26,9 @@ use crate::uplink::Uplink;
 
 /// Changes are gathered for this long, to spare the flash.
 const GATHER: Duration = Duration::from_millis(500);
+/// sled keeps some 3 KiB for each change until its batch ends. So more changes than this, if they
+/// are also a good part of the cache, go into a new database instead.
+const LARGE_BATCH: usize = 500;
 const DISK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Each hang leaves a thread behind, so they must not go on for ever.
@@ -136,7 +139,10 @@ impl Store {
         let (database, changes) = {
             let mut state = self.cache.lock();
             state.is_saving = true;
-            match database.filter(|database| !database.is_bloated(state.objects.bytes())) {
+            let is_sweeping = state.journal.len() > LARGE_BATCH.max(state.objects.len() / 4);
+            let is_kept =
+                |database: &Database| !is_sweeping && !database.is_bloated(state.objects.bytes());
+            match database.filter(is_kept) {
                 Some(database) => (Some(database), state.take_changes()),
                 None => (None, state.take_everything()),
             }

@@ -64,7 +64,7 @@ impl Router {
 
 /// Answers as `inner` does, but for EndpointSlices; and listens to the kubelet's pod reports.
 pub(super) async fn around<F: Future<Output = Result<Reply, Refusal>>>(
-    mut exchange: Exchange,
+    exchange: Exchange,
     payload: Payload,
     inner: impl FnOnce(Exchange, Payload) -> F,
 ) -> Result<Reply, Refusal> {
@@ -73,6 +73,14 @@ pub(super) async fn around<F: Future<Output = Result<Reply, Refusal>>>(
     if !is_status && !path.contains("/endpointslices") {
         return inner(exchange, payload).await;
     }
+    Box::pin(steer(exchange, payload, inner)).await
+}
+
+async fn steer<F: Future<Output = Result<Reply, Refusal>>>(
+    mut exchange: Exchange,
+    payload: Payload,
+    inner: impl FnOnce(Exchange, Payload) -> F,
+) -> Result<Reply, Refusal> {
     let router = exchange.proxy.router.clone();
     let held = mark::take_from(&mut exchange.head.uri);
     let (method, uri) = (exchange.head.method.as_str(), &exchange.head.uri);

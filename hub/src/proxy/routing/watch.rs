@@ -70,8 +70,9 @@ pub(super) fn steer(
             scope,
         };
         let first = watch.begin(current, held);
-        let rest =
-            futures::stream::unfold(watch, async |mut watch| Some((watch.next().await?, watch)));
+        let rest = futures::stream::unfold(Box::new(watch), async |mut watch| {
+            Some((watch.next().await?, watch))
+        });
         body::streamed(futures::StreamExt::chain(
             futures::stream::iter(first.map(Ok)),
             rest,

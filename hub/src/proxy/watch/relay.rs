@@ -104,7 +104,7 @@ impl Relay {
             overlay: exchange.proxy.overlay_for(identity, &scope.resource),
             deadline: Instant::now() + options.timeout.unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT),
             bookmarks: options.bookmarks,
-            exchange,
+            exchange: exchange.detached(),
             scope,
             representation,
             failures: 0,
@@ -113,8 +113,9 @@ impl Relay {
 
     pub(super) fn into_body(self) -> Body {
         let closing = self.exchange.proxy.closing.clone().cancelled_owned();
-        let frames =
-            futures::stream::unfold(self, async |mut relay| Some((relay.next().await?, relay)));
+        let frames = futures::stream::unfold(Box::new(self), async |mut relay| {
+            Some((relay.next().await?, relay))
+        });
         body::streamed(frames.take_until(closing))
     }
 
@@ -131,7 +132,9 @@ impl Relay {
                     Ok(chunk) => self.go_on(Source::Opaque(live), Some(chunk)),
                     broken => return Some(broken),
                 },
-                Source::Parked => timeout_at(self.deadline, self.resume()).await.ok()?,
+                Source::Parked => timeout_at(self.deadline, Box::pin(self.resume()))
+                    .await
+                    .ok()?,
                 Source::Ended => return None,
             };
             if let Some(frame) = frame {
@@ -148,7 +151,7 @@ impl Relay {
 
     async fn next_live(&mut self, mut live: Live) -> Option<Bytes> {
         if std::mem::take(&mut live.is_new) {
-            self.fill_view().await;
+            Box::pin(self.fill_view()).await;
         }
         match live.frames.next_frame() {
             Ok(Some(frame)) => return self.deliver(live, frame),
