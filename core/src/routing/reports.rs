@@ -17,6 +17,10 @@ pub const MAX_PODS: usize = 512;
 /// A connected hub overrides the cloud only while the reporter keeps confirming for this long.
 const CONFIRMATION_LIFETIME: Duration = Duration::from_secs(7);
 
+/// Each bulletin may need a TLS handshake. If all of a large pool's hubs began theirs at once, as
+/// after a power cut, none would finish in time and all would begin again.
+pub(super) const MAX_UNANSWERED: usize = 16;
+
 /// A kubelet repeats a failed patch every 10 s. One that it has not repeated for this long, with
 /// the cloud in reach, was for a pod that is gone.
 const ABANDONED_AFTER: Duration = Duration::from_secs(25);
@@ -105,6 +109,8 @@ struct Peer {
     /// When it last stood by `pods`.
     confirmed: Moment,
     sent: Option<(Moment, Edition)>,
+    /// The bulletins that it has been sent since it was last heard.
+    unanswered: u32,
 }
 
 /// One hub's reports, and those that it has from its peers.
@@ -204,7 +210,7 @@ impl Reports {
         let Some(peer) = self.peers.get_mut(from) else {
             return;
         };
-        peer.has = Some(bulletin.held);
+        (peer.has, peer.unanswered) = (Some(bulletin.held), 0);
         let (old, new) = (peer.edition, bulletin.edition);
         // A hub that has just restarted knows nothing yet, which does not undo what it said before.
         let newer = new.serial > if new.run == old.run { old.serial } else { 0 };
@@ -242,13 +248,27 @@ impl Reports {
             };
             wanted && peer.sent.is_none_or(rested)
         };
-        let due = self.peers.iter().filter(|(_, peer)| is_due(peer));
-        let due: Vec<_> = due
+        let mut due: Vec<_> = self.peers.iter().filter(|(_, peer)| is_due(peer)).collect();
+        due.sort_by_key(|(_, peer)| (peer.unanswered > 0, peer.sent.map(|(at, _)| at)));
+        let is_awaited = |peer: &&Peer| {
+            peer.unanswered > 0
+                && peer
+                    .sent
+                    .is_some_and(|(at, _)| now.since(at) < CALL_TIMEOUT)
+        };
+        let mut awaited = self.peers.values().filter(is_awaited).count();
+        let has_room = |(_, peer): &(&NodeName, &Peer)| {
+            awaited += 1;
+            // Silent peers leave room for those that answer.
+            awaited <= MAX_UNANSWERED / if peer.unanswered > 0 { 2 } else { 1 }
+        };
+        let due: Vec<_> = (due.into_iter().take_while(has_room))
             .filter_map(|(name, _)| Some((name.clone(), self.bulletin_for(name)?)))
             .collect();
         for (name, _) in &due {
             if let Some(peer) = self.peers.get_mut(name) {
                 peer.sent = Some((now, self.edition));
+                peer.unanswered = peer.unanswered.saturating_add(1);
             }
         }
         due

@@ -328,6 +328,38 @@ fn a_late_bulletin_and_a_strangers_change_nothing() {
 }
 
 #[test]
+fn a_large_pool_is_told_a_few_at_a_time_and_silent_peers_hold_up_nobody() {
+    use super::reports::MAX_UNANSWERED;
+    let names = Vec::from_iter((0..100).map(|nth| NodeName::from(format!("n{nth:02}").as_str())));
+    let mut reports = Reports::new(names[99].clone(), 1);
+    reports.handle_members(names.iter());
+    let (silent, living) = (&names[..40], &names[40..99]);
+    // Polls until `end`; returns the living peers that were told.
+    let tell = |reports: &mut Reports, start: u64, end: u64| {
+        let mut told = Vec::new();
+        for tick in start * 5..end * 5 {
+            let now = Moment::after_origin(Duration::from_millis(tick * 200));
+            let bulletins = reports.poll_bulletins(now);
+            assert!(bulletins.len() <= MAX_UNANSWERED);
+            for (to, bulletin) in bulletins.into_iter().filter(|(to, _)| !silent.contains(to)) {
+                let reply = Bulletin {
+                    edition: Edition::default(),
+                    pods: None,
+                    held: bulletin.edition,
+                };
+                reports.handle_bulletin(now, &to, reply);
+                told.push(to);
+            }
+        }
+        told.sort();
+        told
+    };
+    assert_eq!(tell(&mut reports, 0, 8), living);
+    reports.handle_patch(at(8), "pod", ready(false), false);
+    assert_eq!(tell(&mut reports, 8, 10), living);
+}
+
+#[test]
 fn reports_are_bounded() {
     let mut a = hub("a", 1);
     (0..2 * MAX_PODS).for_each(|pod| a.handle_patch(at(0), &pod.to_string(), ready(true), true));

@@ -151,7 +151,7 @@ fn segments(path: &str) -> Option<Vec<std::borrow::Cow<'_, str>>> {
 impl Resource {
     /// Whether this is `plural` at `api_version`.
     pub fn is(&self, api_version: &str, plural: &str) -> bool {
-        self.api_version == api_version && self.plural == plural
+        self.plural == plural && self.api_version == api_version
     }
 }
 

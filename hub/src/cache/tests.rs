@@ -199,6 +199,40 @@ fn a_pods_unused_view_is_collected_and_the_kubelets_is_fetched_again() {
 }
 
 #[test]
+fn an_object_that_the_kubelet_stops_watching_is_fetched_again_once() {
+    let mut state = State::new(sealer(), LIMITS);
+    let [single, whole] =
+        ["fieldSelector=metadata.name%3Da", ""].map(|query| view(Identity::Node, query));
+    let feeds = [&single, &whole].map(|key| {
+        list(&mut state, key, 1, &[("a", 1)]);
+        state.feed(key, 1)
+    });
+    assert_eq!(state.take_released(), []);
+    drop(feeds);
+    assert_eq!(state.take_released(), std::slice::from_ref(&single));
+    list(&mut state, &single, 2, &[("a", 1)]);
+    assert_eq!(state.take_released(), []);
+}
+
+#[test]
+fn a_get_of_the_same_version_only_confirms_the_last() {
+    let mut state = State::new(sealer(), LIMITS);
+    let confirms = |state: &mut State, version| {
+        state.confirm_get(
+            Identity::Node,
+            &target("a"),
+            (Representation::JSON, version),
+            NOW,
+        )
+    };
+    assert!(!confirms(&mut state, 5));
+    get(&mut state, "a", 5);
+    assert!(confirms(&mut state, 5) && !confirms(&mut state, 6));
+    state.record_get(Identity::Node, &target("a"), None, NOW);
+    assert!(!confirms(&mut state, 5) && !confirms(&mut state, 0));
+}
+
+#[test]
 fn pods_cannot_push_out_the_kubelets_views() {
     let mut state = State::new(sealer(), LIMITS);
     let (kubelets, pod) = (view(Identity::Node, ""), pod(&mut state));

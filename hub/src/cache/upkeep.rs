@@ -54,6 +54,16 @@ impl State {
         due
     }
 
+    /// The single objects that the node has stopped watching, each once. Most belonged to a pod
+    /// that has gone, and are refused when they are fetched again.
+    pub(crate) fn take_released(&mut self) -> Vec<ViewKey> {
+        let released = self.views.iter_mut().filter_map(|(key, view)| {
+            let is_single = key.identity == Identity::Node && key.scope.name().is_some();
+            (is_single && !view.is_fed() && std::mem::take(&mut view.was_fed)).then_some(key)
+        });
+        released.cloned().collect()
+    }
+
     /// Notes that a view does not fit.
     pub(crate) fn refuse(&mut self, key: ViewKey) {
         if self.refused.len() >= self.limits.views {

@@ -36,6 +36,8 @@ pub(super) struct View {
     pub(super) header: Header,
     pub(super) members: BTreeMap<String, Stored>,
     pub(super) feed: Feed,
+    /// A watch has fed it since it was last found released.
+    pub(super) was_fed: bool,
     pub(super) saved: Saved,
 }
 
@@ -90,6 +92,7 @@ impl View {
             header,
             members: BTreeMap::new(),
             feed: Feed::default(),
+            was_fed: false,
             saved: Saved::Outdated,
         }
     }

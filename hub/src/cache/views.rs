@@ -155,11 +155,11 @@ impl State {
     }
 
     /// Attaches a watch that starts after `version`, if the view is no older than that.
-    pub(crate) fn feed(&self, key: &ViewKey, version: Version) -> Option<Feed> {
-        self.views
-            .get(key)
-            .filter(|view| view.header.version >= version)
-            .map(|view| view.feed.clone())
+    pub(crate) fn feed(&mut self, key: &ViewKey, version: Version) -> Option<Feed> {
+        let view = self.views.get_mut(key);
+        let view = view.filter(|view| view.header.version >= version)?;
+        view.was_fed = true;
+        Some(view.feed.clone())
     }
 
     /// Takes the event at `version` from a watch whose previous one was at `after`. `change` is the

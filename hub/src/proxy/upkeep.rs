@@ -37,13 +37,14 @@ async fn while_online(hub: &Exchange, minutes_online: &mut u32) {
             continue;
         }
         cache.lock().expire_tokens(Timestamp::now());
+        let mut due = cache.lock().take_released();
         *minutes_online += 1;
         if *minutes_online >= MINUTES_BETWEEN_COLLECTIONS {
             (*minutes_online, has_discovery) = (0, false);
-            let due = cache.lock().collect(Timestamp::now());
-            for key in due {
-                fetch_again(hub, &key).await;
-            }
+            due.extend(cache.lock().collect(Timestamp::now()));
+        }
+        for key in due {
+            fetch_again(hub, &key).await;
         }
     }
 }

@@ -52,10 +52,10 @@ pub struct Args {
     /// How long to watch [default: 1m for idle, 30m for churn, 10m for uplink]
     #[arg(long, value_name = "DURATION", value_parser = parse_span)]
     span: Option<Duration>,
-    /// Use a tenth of the objects, requests and nodes: a trial whose figures meet no target
+    /// Use a tenth of the objects, requests and nodes: a trial, which is not judged
     #[arg(long)]
     small: bool,
-    /// Use this testbed, started with `up --production-timings`, instead of a new one
+    /// Measure the proxy part in this testbed, which `up` has started
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
     /// Also measure the proxy that serves plain HTTP here, on a host of that testbed
@@ -103,6 +103,12 @@ pub async fn run(args: Args) -> Result<()> {
         [] => &[Part::Proxy, Part::Growth, Part::Idle, Part::Cni],
         named => named,
     };
+    if parts.contains(&Part::Proxy) {
+        peers::check(&args)?;
+    }
+    if parts.contains(&Part::Uplink) {
+        crate::cluster::check_machine()?;
+    }
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build; `make bench` measures release builds.");
     }

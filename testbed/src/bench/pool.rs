@@ -18,9 +18,10 @@ use super::meter::Meter;
 use super::objects::NAME;
 use crate::{Cluster, NodeSpec};
 
-/// Nodes that boot together on one machine.
-const BATCH: usize = 10;
-const SETTLING: Duration = Duration::from_secs(30);
+/// Each new hub shakes hands with all others, and they share one machine's cores.
+const BATCH: usize = 2;
+/// Longer than a hub keeps a connection that it no longer uses.
+const SETTLING: Duration = Duration::from_secs(45);
 /// Half of a lease's duration.
 const LEASE_TARGET_SECONDS: f64 = 20.0;
 
@@ -37,7 +38,7 @@ pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
         }
         booted = size;
         cluster.wait_until_pooled(NAME).await?;
-        sleep(SETTLING.min(span)).await;
+        sleep(SETTLING).await;
         let rate = lan_rate(&cluster, &names[..size], span).await?;
         (bench.report).add(format!("lan_with_{size}_nodes"), "KiB/s", &[rate]);
         per_peer.push([rate / (size - 1) as f64]);

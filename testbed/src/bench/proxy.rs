@@ -30,7 +30,6 @@ const AFTERMATH: Duration = Duration::from_millis(700);
 struct Samples(BTreeMap<(&'static str, &'static str), Vec<f64>>);
 
 pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
-    peers::check(bench.args)?;
     let site = Site::usual(bench).await?;
     let mut peers = peers::start(&site, bench.args).await?;
     let mut samples = Samples::default();

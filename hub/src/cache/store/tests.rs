@@ -175,6 +175,29 @@ async fn a_database_that_keeps_ending_the_process_is_given_up() {
 }
 
 #[tokio::test]
+async fn a_sweeping_change_goes_into_a_new_database_whole() {
+    let (folder, owner) = filled().await;
+    let folder = copy_of(folder.path());
+    let store = store(folder.path(), &owner, sealer());
+    let (mut database, _) = store.load().await;
+    let key = view(Identity::Node, "");
+    for (version, count, is_new) in [(4, 30, false), (5, LARGE_BATCH, true)] {
+        let names = Vec::from_iter((0..count).map(|number| format!("object-{number}")));
+        let members = Vec::from_iter(names.iter().map(|name| (name.as_str(), version)));
+        list(&mut store.cache.lock(), &key, version, &members);
+        let before = data_file(folder.path());
+        database = Some(store.save(database).await.unwrap());
+        assert_eq!(data_file(folder.path()) != before, is_new);
+
+        let copy = copy_of(folder.path());
+        let next = self::store(copy.path(), &owner, sealer());
+        next.load().await;
+        let found = held(&next.cache.lock(), &key);
+        assert_eq!(found, Some((version, vec![version; count])));
+    }
+}
+
+#[tokio::test]
 async fn no_secret_is_on_disk_in_the_clear() {
     let (folder, _) = filled().await;
     let bytes = fs::read(data_file(folder.path())).unwrap();
