@@ -11,3 +11,26 @@ use rustls::crypto::CryptoProvider;
 pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
+
+/// The methods that each of rustls's verifier traits asks for, with the algorithms in this field.
+macro_rules! check_signatures_as_usual {
+    ($($field:ident).+) => {
+        $crate::crypto::check_signatures_as_usual!(verify_tls12_signature in $($field).+);
+        $crate::crypto::check_signatures_as_usual!(verify_tls13_signature in $($field).+);
+
+        fn supported_verify_schemes(&self) -> Vec<rustls::SignatureScheme> {
+            self.$($field).+.supported_schemes()
+        }
+    };
+    ($method:ident in $($field:ident).+) => {
+        fn $method(
+            &self,
+            message: &[u8],
+            certificate: &rustls::pki_types::CertificateDer<'_>,
+            signature: &rustls::DigitallySignedStruct,
+        ) -> Result<rustls::client::danger::HandshakeSignatureValid, rustls::Error> {
+            rustls::crypto::$method(message, certificate, signature, &self.$($field).+)
+        }
+    };
+}
+pub(crate) use check_signatures_as_usual;

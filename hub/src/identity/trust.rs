@@ -9,17 +9,17 @@ use std::time::Duration;
 
 use holdfast_core::pool::NodeName;
 use holdfast_proto::names::{HUB_USER_PREFIX, HUBS_GROUP};
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
 use rustls::client::{ResolvesClientCert, Resumption};
-use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::version::TLS13;
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, Error, OtherError,
-    RootCertStore, ServerConfig, SignatureScheme,
+    CertificateError, ClientConfig, DistinguishedName, Error, OtherError, RootCertStore,
+    ServerConfig, SignatureScheme,
 };
 use webpki::{EndEntityCert, KeyUsage};
 use x509_parser::x509::AttributeTypeAndValue;
@@ -175,36 +175,6 @@ impl HubVerifier {
     }
 }
 
-/// The three methods that both of rustls's verifier traits ask for.
-macro_rules! check_signatures_as_usual {
-    () => {
-        fn verify_tls12_signature(
-            &self,
-            message: &[u8],
-            certificate: &CertificateDer<'_>,
-            signature: &DigitallySignedStruct,
-        ) -> Result<HandshakeSignatureValid, Error> {
-            let algorithms = &self.trust.provider.signature_verification_algorithms;
-            verify_tls12_signature(message, certificate, signature, algorithms)
-        }
-
-        fn verify_tls13_signature(
-            &self,
-            message: &[u8],
-            certificate: &CertificateDer<'_>,
-            signature: &DigitallySignedStruct,
-        ) -> Result<HandshakeSignatureValid, Error> {
-            let algorithms = &self.trust.provider.signature_verification_algorithms;
-            verify_tls13_signature(message, certificate, signature, algorithms)
-        }
-
-        fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-            let algorithms = &self.trust.provider.signature_verification_algorithms;
-            algorithms.supported_schemes()
-        }
-    };
-}
-
 impl ServerCertVerifier for HubVerifier {
     fn verify_server_cert(
         &self,
@@ -218,7 +188,7 @@ impl ServerCertVerifier for HubVerifier {
         Ok(ServerCertVerified::assertion())
     }
 
-    check_signatures_as_usual!();
+    crate::crypto::check_signatures_as_usual!(trust.provider.signature_verification_algorithms);
 }
 
 impl ClientCertVerifier for HubVerifier {
@@ -236,7 +206,7 @@ impl ClientCertVerifier for HubVerifier {
         Ok(ClientCertVerified::assertion())
     }
 
-    check_signatures_as_usual!();
+    crate::crypto::check_signatures_as_usual!(trust.provider.signature_verification_algorithms);
 }
 
 impl ResolvesServerCert for Keeper {
