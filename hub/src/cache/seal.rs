@@ -13,10 +13,12 @@ use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sled::IVec;
 use zstd::bulk::{Compressor, Decompressor};
-use zstd::zstd_safe::compress_bound;
+use zstd::zstd_safe::{compress_bound, min_c_level};
 
 /// The nonce, the length and the tag.
 const OVERHEAD: usize = NONCE_LEN + 4 + 16;
+/// Below this size compression saves a few hundred bytes, and would slow a list by a quarter.
+const TINY: usize = 2 << 10;
 /// Below this size a Huffman table saves little, and takes longer to build than all else.
 const SMALL: usize = 4 << 10;
 
@@ -62,7 +64,11 @@ impl Sealer {
         let mut sealed = Vec::with_capacity(compress_bound(plain.len()) + OVERHEAD);
         sealed.extend_from_slice(&nonce);
         sealed.extend_from_slice(&u32::try_from(plain.len()).ok()?.to_be_bytes());
-        let level = if plain.len() < SMALL { -1 } else { 1 };
+        let level = match plain.len() {
+            ..TINY => min_c_level(),
+            TINY..SMALL => -1,
+            _ => 1,
+        };
         ZSTD.with_borrow_mut(|(zstd, _)| {
             zstd.set_compression_level(level)?;
             zstd.compress_to_buffer(plain, &mut at_end(&mut sealed))
