@@ -19,6 +19,8 @@ const SLICES: &str =
 /// kube-proxy's list of Services.
 pub(super) const SERVICES: &str =
     "/api/v1/services?labelSelector=!service.kubernetes.io/service-proxy-name";
+/// A server limits the streams of a connection, and client-go then dials another.
+const WATCHES_PER_CONNECTION: usize = 500;
 
 /// Open watches, which end when this is dropped.
 pub(super) struct Informers {
@@ -52,6 +54,9 @@ impl Informers {
 
     /// Lists `target`, which must have at least so many items, and watches it from there.
     pub(super) async fn add(&mut self, target: &str, least: usize) -> Result<()> {
+        if (self.watches.len() + 1).is_multiple_of(WATCHES_PER_CONNECTION) {
+            self.connection = self.connection.redial().await?;
+        }
         let mut connection = self.connection.another().await?;
         let version = list(&mut connection, target, least).await?.version;
         let watch = format!(

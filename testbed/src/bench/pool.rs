@@ -20,6 +20,7 @@ use crate::{Cluster, NodeSpec};
 
 /// Each new hub shakes hands with all others, and they share one machine's cores.
 const BATCH: usize = 2;
+const PAUSE_PER_MEMBER: Duration = Duration::from_millis(30);
 /// Longer than a hub keeps a connection that it no longer uses.
 const SETTLING: Duration = Duration::from_secs(45);
 /// Half of a lease's duration.
@@ -35,8 +36,9 @@ pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
         for batch in names[booted..size].chunks(BATCH) {
             let specs: Vec<_> = batch.iter().map(|name| NodeSpec::new(name, NAME)).collect();
             cluster.add_nodes(&specs).await?;
+            booted += batch.len();
+            sleep(PAUSE_PER_MEMBER * booted as u32).await;
         }
-        booted = size;
         cluster.wait_until_pooled(NAME).await?;
         sleep(SETTLING).await;
         let rate = lan_rate(&cluster, &names[..size], span).await?;

@@ -120,10 +120,14 @@ impl Door {
 }
 
 impl Connection {
+    pub(super) async fn redial(&self) -> Result<Self> {
+        self.door.connect().await
+    }
+
     /// A way to send a request while this one is busy.
     pub(super) async fn another(&self) -> Result<Self> {
         match &self.sender {
-            Sender::Http1(_) => self.door.connect().await,
+            Sender::Http1(_) => self.redial().await,
             Sender::Http2(sender) => Ok(Self {
                 door: self.door.clone(),
                 sender: Sender::Http2(sender.clone()),
@@ -151,8 +155,9 @@ impl Connection {
                 }
             })
         };
-        let answer = tokio::time::timeout(PATIENCE, answer).await?;
-        let response = answer.with_context(|| format!("{address} does not answer {target}"))?;
+        let answer = tokio::time::timeout(PATIENCE, answer).await;
+        let response = (answer.unwrap_or_else(|elapsed| Err(elapsed.into())))
+            .with_context(|| format!("{address} does not answer {target}"))?;
         let status = response.status();
         ensure!(status == 200, "{address} answers {target} with {status}");
         Ok(response)
