@@ -108,7 +108,7 @@ impl PoolHub {
             access: Access::default(),
             roster_doubted_since: None,
             attentive: None,
-            kubelet: Kubelet::new(nonces.u64(1 << 32..1 << 62)),
+            kubelet: Kubelet::new(now, nonces.u64(1 << 32..1 << 62)),
             outputs: VecDeque::new(),
             nonces,
             logger,
@@ -153,7 +153,7 @@ impl PoolHub {
         self.seat = roster
             .and_then(|roster| Seat::new(now, &self.name, roster, &fresh, self.logger.clone()));
         match &mut self.seat {
-            Some(seat) => seat.succeed(previous),
+            Some(seat) => seat.succeed(now, previous),
             None => self.outputs.push_back(Output::Save(None)),
         }
     }
@@ -192,6 +192,7 @@ impl PoolHub {
             can_delegate: self.can_delegate(),
             epoch: self.roster().map_or(0, |roster| roster.epoch()),
             proof: self.kubelet.proof(now),
+            starting: self.kubelet.is_awaited(now),
         })
     }
 

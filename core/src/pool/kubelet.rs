@@ -13,6 +13,8 @@ const MIN_PACE: Duration = Duration::from_secs(3);
 /// How much longer than one interval a proof stays good. It covers the kubelet's jitter and a
 /// renewal that hangs until the hub gives up on the uplink.
 const PROOF_SLACK: Duration = Duration::from_secs(5);
+/// How long a hub that starts waits for its first proof: a kubelet's default interval, and the slack.
+const FIRST_PROOF_WITHIN: Duration = Duration::from_secs(15);
 
 /// How far a renewal has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +50,7 @@ impl Proof {
 
 #[derive(Debug)]
 pub(super) struct Kubelet {
+    hub_started: Moment,
     latest: Option<Attempt>,
     serial: u64,
     /// The first attempt since the last stored one.
@@ -58,8 +61,9 @@ pub(super) struct Kubelet {
 
 impl Kubelet {
     /// `first_serial` must differ between runs, as peers remember the last one that they used.
-    pub fn new(first_serial: u64) -> Self {
+    pub fn new(now: Moment, first_serial: u64) -> Self {
         Self {
+            hub_started: now,
             latest: None,
             serial: first_serial,
             failing_since: None,
@@ -83,6 +87,11 @@ impl Kubelet {
         if recent && self.delegated.is_none_or(|(known, _)| serial > known) {
             self.delegated = Some((serial, now));
         }
+    }
+
+    /// Whether a live kubelet may have had no turn to renew since the hub started.
+    pub fn is_awaited(&self, now: Moment) -> bool {
+        self.latest.is_none() && now.since(self.hub_started) < FIRST_PROOF_WITHIN
     }
 
     pub fn proof(&self, now: Moment) -> Option<Proof> {

@@ -48,6 +48,8 @@ pub struct Answer {
     pub epoch: u64,
     /// Absent while the callee's kubelet is silent.
     pub proof: Option<Proof>,
+    /// The callee has only just started, so the lack of a proof says nothing yet.
+    pub starting: bool,
 }
 
 /// A kubelet's latest attempt to renew its lease.

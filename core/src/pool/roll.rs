@@ -150,6 +150,7 @@ impl Peer {
         if self.last_proof.is_some_and(recent) {
             return Some(false);
         }
-        (!recent(calling_since)).then_some(true)
+        let starting = (self.answer_within(now, DEAD_AFTER)).is_some_and(|answer| answer.starting);
+        (!starting && !recent(calling_since)).then_some(true)
     }
 }

@@ -16,6 +16,9 @@ const ASSURANCE_LIFETIME: Duration = Duration::from_millis(2600);
 /// A hub that needs a delegate and has had no call for this long calls out itself, which tells
 /// its peers of an address that has changed since the roster was made.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(3);
+/// A new roster ends the leader's term. It goes on calling for up to this long, until the new group
+/// has a leader. Else a site that gains node after node would have all members call each other.
+const CARETAKER_FOR: Duration = Duration::from_secs(10);
 
 /// A new leader needs this long to find a member dead. Until then a hub keeps its own findings.
 const NEW_LEADER_LEARNS: Duration = Duration::from_secs(6);
@@ -37,6 +40,8 @@ pub(super) struct Seat {
     /// Since when the hub has called every member, to know who is dead.
     surveying_since: Option<Moment>,
     last_survey: Option<Moment>,
+    /// When a new roster ended this hub's lead, if nobody has led since.
+    caretaker_since: Option<Moment>,
     /// The pool's verdict, or with no leader in reach the hub's own.
     pub dead: Vec<NodeName>,
     /// When a leader last vouched for the pool, and for whom it did not.
@@ -68,6 +73,7 @@ impl Seat {
             election,
             surveying_since: None,
             last_survey: None,
+            caretaker_since: None,
             dead: Vec::new(),
             assurance: None,
             last_called: now,
@@ -78,7 +84,7 @@ impl Seat {
     }
 
     /// Carries over what still holds from the seat that a new roster has replaced.
-    pub fn succeed(&mut self, previous: Option<Self>) {
+    pub fn succeed(&mut self, now: Moment, previous: Option<Self>) {
         self.unsaved = true;
         let Some(previous) = previous.filter(|old| old.roster.pool() == self.roster.pool()) else {
             return;
@@ -94,7 +100,8 @@ impl Seat {
         self.dead.retain(|name| self.roster.member(name).is_some());
         self.assurance = previous.assurance;
         self.last_called = previous.last_called;
-        if previous.election.leads() {
+        if previous.election.leads() || previous.caretaker_since.is_some() {
+            self.caretaker_since = Some(now);
             self.election.campaign();
         }
     }
@@ -114,6 +121,7 @@ impl Seat {
     pub fn handle_tick(&mut self, now: Moment, standing: Standing) {
         self.election.handle_tick();
         let (leads, led) = (self.election.leads(), self.election.leader().is_some());
+        (self.caretaker_since).take_if(|since| led || now.since(*since) >= CARETAKER_FOR);
         // A cut-off hub routes by who is dead, so on the small side of a split it finds out itself.
         let surveys = leads || (standing.cut_off && !led);
         self.surveying_since = surveys.then(|| self.surveying_since.unwrap_or(now));
@@ -178,7 +186,7 @@ impl Seat {
         nonces: &mut fastrand::Rng,
         outputs: &mut VecDeque<Output>,
     ) {
-        let leads = self.election.leads();
+        let leads = self.election.leads() || self.caretaker_since.is_some();
         let period = if leads {
             LEADER_PERIOD
         } else {
@@ -188,7 +196,7 @@ impl Seat {
             .others()
             .filter(|(_, name, peer)| {
                 let duty = self.surveying_since.is_some()
-                    || (standing.can_delegate && !self.is_assured(now, name));
+                    || (standing.can_delegate && (leads || !self.is_assured(now, name)));
                 (duty || peer.is_urgent()) && peer.call_is_due(now, period)
             })
             .map(|(seat, ..)| seat)

@@ -87,6 +87,7 @@ pub fn answer_to_wire(answer: Answer) -> peer::Answer {
         nonce: answer.nonce,
         can_delegate: answer.can_delegate,
         epoch: answer.epoch,
+        starting: answer.starting,
         proof: answer.proof.map(|proof| peer::Proof {
             serial: proof.serial,
             age_ms: millis(proof.age),
@@ -102,6 +103,7 @@ pub fn answer_from_wire(answer: peer::Answer) -> Answer {
         nonce: answer.nonce,
         can_delegate: answer.can_delegate,
         epoch: answer.epoch,
+        starting: answer.starting,
         proof: answer.proof.map(|proof| Proof {
             serial: proof.serial,
             age: Duration::from_millis(proof.age_ms),
@@ -248,6 +250,7 @@ mod tests {
             can_delegate: true,
             epoch: 9,
             proof: Some(proof),
+            starting: true,
         };
         assert_eq!(answer_from_wire(answer_to_wire(answer)), answer);
         for kubelet_alive in [false, true] {

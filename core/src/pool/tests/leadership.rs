@@ -118,3 +118,71 @@ fn a_cut_off_learner_does_not_follow_a_dead_leader() {
     assert_eq!(site.hosts[5].hub.leader(), None);
     assert_eq!(site.hosts[5].hub.dead(), [name(0), name(1), name(2)]);
 }
+
+#[test]
+fn a_restarted_hub_is_not_dead_while_it_waits_for_its_kubelet() {
+    for restarted in [0, 2] {
+        let mut site = Site::settled(3);
+        (0..3).for_each(|index| site.set_uplink(index, false));
+        // The kubelets renew at this moment, and next in ten seconds.
+        site.run(10);
+        site.restart(restarted);
+        for tick in 0..150 {
+            site.tick();
+            let nobody = site.hosts.iter().all(|host| host.hub.dead().is_empty());
+            assert!(nobody, "hub {restarted}, tick {tick}");
+        }
+    }
+}
+
+#[test]
+fn a_rebooted_node_stays_dead_until_its_kubelet_renews() {
+    let mut site = Site::settled(3);
+    site.hosts[2].powered = false;
+    site.run(7);
+    site.hosts[2].kubelet = false;
+    site.restart(2);
+    for _ in 0..100 {
+        site.tick();
+        assert_eq!(site.hosts[1].hub.dead(), [name(2)]);
+    }
+    site.hosts[2].kubelet = true;
+    site.run(12);
+    assert_eq!(site.hosts[1].hub.dead(), []);
+}
+
+#[test]
+fn a_kubelet_that_dies_with_its_hubs_restart_is_found_dead() {
+    let mut site = Site::settled(3);
+    site.hosts[2].kubelet = false;
+    site.restart(2);
+    site.run(17);
+    assert_eq!(site.hosts[1].hub.dead(), [name(2)]);
+}
+
+#[test]
+fn a_run_of_new_rosters_sets_off_no_calls_between_all_members() {
+    let mut site = Site::settled(40);
+    let traffic = |site: &mut Site, epochs: Option<u64>| {
+        let before = site.messages;
+        for second in 0..20 {
+            // The other voters read each roster later than the leader, and so miss its campaign.
+            let next = epochs.map(|first| roster(first + second, 0..40));
+            if next.is_some() {
+                site.hosts[0].hub.handle_roster(site.now, next.clone());
+            }
+            site.tick();
+            next.iter().for_each(|next| site.publish(next));
+            (0..4).for_each(|_| site.tick());
+        }
+        site.messages - before
+    };
+    let at_rest = traffic(&mut site, None);
+    let changing = traffic(&mut site, Some(2));
+    assert!(
+        changing <= at_rest,
+        "{changing} messages, {at_rest} at rest"
+    );
+    site.run(3);
+    assert_eq!(site.leaders(), [0]);
+}

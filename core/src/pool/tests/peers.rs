@@ -60,6 +60,7 @@ fn plea(nonce: u64, age_seconds: u64) -> Answer {
         can_delegate: false,
         epoch: 1,
         proof: Some(proof),
+        starting: false,
     }
 }
 
