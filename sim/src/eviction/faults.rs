@@ -138,7 +138,7 @@ impl World {
     }
 
     pub fn inject(&mut self, fault: Fault) {
-        if self.now > self.promise.faults_end {
+        if self.now >= self.promise.faults_end && !matches!(fault, Fault::EndAll) {
             return;
         }
         if !matches!(fault, Fault::Any) {

@@ -3,7 +3,7 @@ use clap::ValueEnum;
 use super::*;
 
 /// Each needs faults to fall together in a way that few seeds have.
-const HARD_SEEDS: [u64; 8] = [3218, 12613, 13815, 19545, 34561, 38997, 50171, 51685];
+const HARD_SEEDS: [u64; 9] = [3218, 12613, 13815, 19545, 23221, 34561, 38997, 50171, 51685];
 
 #[test]
 fn the_promise_holds_on_3000_seeds() {
