@@ -6,6 +6,10 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use holdfast_proto::names::WARM_IP_READY;
+use holdfast_proto::node_addresses::NodeAddresses;
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
 use serde_json::{Value, json};
 
 use super::meter::Meter;
@@ -71,11 +75,15 @@ pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
 }
 
 async fn until_warm(site: &Site, count: usize) -> Result<()> {
-    use holdfast_proto::node_addresses::NodeAddresses;
-    let records = kube::Api::<NodeAddresses>::all(site.admin.0.clone());
+    let records = Api::<NodeAddresses>::all(site.admin.0.clone());
+    let nodes = Api::<Node>::all(site.admin.0.clone());
     wait::until("the addresses to be warm", PATIENCE, || async {
         let total = records.get(NODE).await?.status.unwrap_or_default().total;
-        Ok((total.used == 0 && total.warm as usize >= count).then_some(()))
+        // A new hub counts its addresses before it has listed its pods and may hand any out.
+        let status = nodes.get(NODE).await?.status.unwrap_or_default();
+        let is_ready = (status.conditions.iter().flatten())
+            .any(|it| it.type_ == WARM_IP_READY && it.status == "True");
+        Ok((is_ready && total.used == 0 && total.warm as usize >= count).then_some(()))
     })
     .await
 }
