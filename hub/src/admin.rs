@@ -30,6 +30,10 @@ impl Admin {
             _ if ![Method::GET, Method::HEAD].contains(&request.method) => {
                 plain(StatusCode::METHOD_NOT_ALLOWED, "use GET")
             }
+            "/healthz" | "/readyz" if let Some(task) = crate::supervisor::ended() => plain(
+                StatusCode::SERVICE_UNAVAILABLE,
+                &format!("the task \"{task}\" has ended"),
+            ),
             "/healthz" | "/readyz" if !observer.is_healthy() => {
                 plain(StatusCode::SERVICE_UNAVAILABLE, "the pool's task is stuck")
             }

@@ -22,7 +22,7 @@ use crate::metrics::Metrics;
 use crate::node_credential::NodeCredential;
 use crate::proxy::{self, Peer, Proxy};
 use crate::uplink::Upstream;
-use crate::{heartbeat, site, systemd};
+use crate::{heartbeat, site, supervisor, systemd};
 
 const MAX_VIEWS: usize = 10_000;
 const LAST_SAVE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -118,7 +118,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     );
     // Before /readyz can say so. A failure is logged by `follow`, which goes on trying.
     let _ = access.publish(&kubeconfig);
-    tokio::spawn(access.follow());
+    supervisor::essential("kubelet access", access.follow());
 
     let metrics = Arc::new(Metrics::default());
     let router = proxy::Router::start(cache.clone(), site.routing.clone());
@@ -170,7 +170,8 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         router,
         state_dir: state_dir.clone(),
     });
-    tokio::spawn(inspect::serve(observer.clone()));
+    let inspected = observer.clone();
+    supervisor::restarting("inspection", move || inspect::serve(inspected.clone()));
     let admin = Admin {
         observer: observer.clone(),
         metrics,
@@ -181,7 +182,9 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         Arc::new(move |_, request| Box::pin(admin.clone().answer(request.into_parts().0))),
     );
     systemd::close_unused();
-    tokio::spawn(systemd::attend(move || observer.is_healthy()));
+    tokio::spawn(systemd::attend(move || {
+        supervisor::ended().is_none() && observer.is_healthy()
+    }));
 
     stop.await;
     listeners.close().await;

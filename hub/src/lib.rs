@@ -21,6 +21,7 @@ mod proxy;
 pub mod readiness;
 pub mod site;
 pub mod state_file;
+mod supervisor;
 pub mod systemd;
 pub mod uplink;
 mod wire;
