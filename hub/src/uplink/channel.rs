@@ -1,20 +1,23 @@
 //! Requests under one client certificate, over as few connections as will carry them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::client::conn::http2::SendRequest;
 use rustls::sign::CertifiedKey;
+use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 use tower::BoxError;
 
-use super::Error;
 use super::dial::Credential;
 use super::liveness::Link;
+use super::read;
 use super::socket::Route;
+use super::state::Error;
 use crate::body::{self, Body, Payload};
+use crate::supervisor;
 
 /// The API server allows 100 by default, and a request past that would wait behind watches.
 const STREAMS_PER_CONNECTION: usize = 90;
@@ -28,6 +31,7 @@ struct Shared {
     credential: Credential,
     connections: parking_lot::Mutex<Vec<Arc<Connection>>>,
     dialing: Arc<Mutex<()>>,
+    runtime: OnceLock<Handle>,
 }
 
 /// Each open stream holds a reference, which is how they are counted.
@@ -44,7 +48,25 @@ impl Channel {
             credential,
             connections: parking_lot::Mutex::default(),
             dialing: Arc::default(),
+            runtime: OnceLock::new(),
         }))
+    }
+
+    /// Has `runtime` drive the channel's connections, whoever dials them. The first call decides.
+    pub(crate) fn drive_on(&self, runtime: Handle) {
+        self.0.runtime.get_or_init(|| runtime);
+        self.0.connections.lock().clear();
+    }
+
+    /// Sends a GET that the cache may be able to answer. If the server errs or makes no progress,
+    /// and `has_fallback` then says so, it fails. Otherwise it is like [`Self::send`].
+    pub(crate) async fn send_read(
+        &self,
+        head: &Parts,
+        has_fallback: impl Fn() -> bool + Send + Sync,
+    ) -> Result<Response<Body>, Error> {
+        let answer = self.send(head, Payload::empty());
+        read::or_fallback(&head.uri, answer, self.0.link.patience(), has_fallback).await
     }
 
     /// Sends a request. It is repeated on another connection or address only if that is harmless.
@@ -155,7 +177,11 @@ impl Channel {
             shared.connections.lock().push(connection.clone());
             Ok(connection)
         };
-        tokio::spawn(dial).await?
+        let dial = {
+            let _chosen = self.0.runtime.get().map(Handle::enter);
+            supervisor::short_lived(dial)
+        };
+        dial.await?
     }
 
     fn with_room(&self) -> Option<Arc<Connection>> {

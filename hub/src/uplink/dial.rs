@@ -19,6 +19,7 @@ use super::socket::{Route, Socket};
 use crate::body::Body;
 use crate::config::kubeconfig::Kubeconfig;
 use crate::node_credential::NodeCredential;
+use crate::supervisor;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Ends one connection that has died on a live link, as when a NAT has forgotten it.
@@ -103,7 +104,7 @@ impl Dialer {
             .keep_alive_interval(IDLE_PING)
             .handshake(TokioIo::new(stream))
             .await?;
-        tokio::spawn(connection);
+        supervisor::short_lived(connection);
         Ok(sender)
     }
 
@@ -115,7 +116,7 @@ impl Dialer {
     ) -> Result<http1::SendRequest<Body>, BoxError> {
         let stream = self.tls(route, key, b"http/1.1").await?;
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection.with_upgrades());
+        supervisor::short_lived(connection.with_upgrades());
         Ok(sender)
     }
 

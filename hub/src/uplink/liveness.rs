@@ -17,9 +17,9 @@ use tower::BoxError;
 
 use super::dial::Dialer;
 use super::socket::Route;
-use super::{Error, Uplink};
-use crate::body;
+use super::state::{Error, Uplink};
 use crate::config::Server;
+use crate::{body, supervisor};
 
 /// The silence after a request that starts a test.
 const DOUBT_AFTER: Duration = Duration::from_secs(1);
@@ -59,12 +59,18 @@ impl Link {
             doubt: Notify::new(),
             last_failure: Mutex::new("no answer".into()),
         });
-        tokio::spawn(link.clone().supervise(patience));
+        supervisor::essential("uplink", link.clone().supervise(patience));
         link
     }
 
     pub(super) fn state(&self) -> watch::Receiver<Uplink> {
         self.state.subscribe()
+    }
+
+    /// How long a read may go without progress.
+    pub(super) fn patience(&self) -> Duration {
+        let round_trip = self.dialer.slowest_connect().borrow().unwrap_or_default();
+        DOUBT_AFTER + TEST_TIME + round_trip * 4
     }
 
     pub(super) fn describe(&self) -> Result<String, String> {

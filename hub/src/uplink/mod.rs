@@ -4,7 +4,9 @@ mod channel;
 mod dial;
 mod liveness;
 mod patience;
+mod read;
 mod socket;
+mod state;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,48 +15,26 @@ use std::time::Duration;
 use http_body_util::BodyExt;
 use rustls::pki_types::CertificateDer;
 use rustls::sign::CertifiedKey;
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 pub(crate) use self::channel::Channel;
 use self::dial::{Credential, Dialer};
 use self::liveness::Link;
+pub use self::state::{Error, Uplink};
 use crate::body::Payload;
 use crate::config::Server;
 use crate::config::kubeconfig::Kubeconfig;
 use crate::node_credential::NodeCredential;
+use crate::supervisor;
 
 pub(crate) const USER_AGENT: &str = concat!("holdfast-hub/", env!("CARGO_PKG_VERSION"));
-
-/// Whether the API server can be reached.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Uplink {
-    /// It has answered, and no request has gone unanswered since.
-    Up,
-    /// None of its addresses answers, or none has yet.
-    Down,
-}
-
-/// Why a request got no answer. A later retry may help with each.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// There is no way to the API server.
-    #[error("the uplink is down")]
-    Down,
-    /// The API server no longer accepts the node's certificate.
-    #[error("the node's client certificate has expired")]
-    Expired,
-    /// The connection failed under the request, which may or may not have been carried out.
-    #[error("the connection to the API server failed: {0}")]
-    Connection(tower::BoxError),
-}
 
 /// A handle on the uplink.
 #[derive(Clone)]
 pub struct Upstream {
     link: Arc<Link>,
     node: Channel,
+    lease: Channel,
     anonymous: Channel,
     cluster_ca: Arc<[CertificateDer<'static>]>,
 }
@@ -80,7 +60,9 @@ impl Upstream {
         let patience = patience::recall(&memory);
         let upstream = Self::start_with(kubeconfig, servers, credential, patience)?;
         let slowest = upstream.link.dialer.slowest_connect();
-        tokio::spawn(patience::remember(memory, patience, slowest));
+        supervisor::restarting("uplink memory", move || {
+            patience::remember(memory.clone(), patience, slowest.clone())
+        });
         Ok(upstream)
     }
 
@@ -95,7 +77,8 @@ impl Upstream {
         }
         let link = Link::start(Dialer::new(kubeconfig)?, servers, patience);
         Ok(Self {
-            node: Channel::new(link.clone(), Credential::Node(credential)),
+            node: Channel::new(link.clone(), Credential::Node(credential.clone())),
+            lease: Channel::new(link.clone(), Credential::Node(credential)),
             anonymous: Channel::new(link.clone(), Credential::None),
             cluster_ca: kubeconfig.cluster_ca.as_slice().into(),
             link,
@@ -126,6 +109,11 @@ impl Upstream {
     /// Requests with the node's certificate.
     pub(crate) fn as_node(&self) -> &Channel {
         &self.node
+    }
+
+    /// The same on a connection that carries nothing else, so that no download delays a renewal.
+    pub(crate) fn for_lease(&self) -> &Channel {
+        &self.lease
     }
 
     /// Requests with no certificate, which carry their callers' tokens.
