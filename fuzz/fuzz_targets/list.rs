@@ -1,7 +1,7 @@
 //! A list has one outcome, however its bytes are split.
 #![no_main]
 
-use holdfast_fuzz::wire::list::ListReader;
+use holdfast_wire::list::ListReader;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((encoding, size, body)) = holdfast_fuzz::stream(input) else {

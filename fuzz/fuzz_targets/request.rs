@@ -1,8 +1,8 @@
 //! A scope that the hub asks for again is the scope that the client asked for.
 #![no_main]
 
-use holdfast_fuzz::api::accept::Representation;
-use holdfast_fuzz::api::request::ApiRequest;
+use holdfast_wire::accept::Representation;
+use holdfast_wire::request::ApiRequest;
 
 fn parse(target: &str) -> ApiRequest {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));

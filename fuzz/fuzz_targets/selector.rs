@@ -1,7 +1,7 @@
 //! A selector is refused, or reads the same when it is written back.
 #![no_main]
 
-use holdfast_fuzz::api::selector::{FieldRule, LabelRule, render};
+use holdfast_wire::selector::{FieldRule, LabelRule, render};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Some(rules) = LabelRule::parse_all(text) {

@@ -1,8 +1,8 @@
 //! A watch has the same frames however its bytes are split, and none of them is lost.
 #![no_main]
 
-use holdfast_fuzz::wire::inflate::Inflater;
-use holdfast_fuzz::wire::watch::{Event, FrameReader};
+use holdfast_wire::inflate::Inflater;
+use holdfast_wire::watch::{Event, FrameReader};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((encoding, size, stream)) = holdfast_fuzz::stream(input) else {

@@ -1,12 +1,7 @@
-//! The hub's parsers, by path, so that a fuzz build needs none of its other dependencies.
+//! What the fuzz targets share.
 
-#[path = "../../hub/src/api/mod.rs"]
-pub mod api;
-#[path = "../../hub/src/wire/mod.rs"]
-pub mod wire;
-
-use api::accept::Encoding;
-use wire::object::Object;
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::object::Object;
 
 /// Takes an encoding and a chunk size from the input's first byte.
 pub fn stream(input: &[u8]) -> Option<(Encoding, usize, &[u8])> {

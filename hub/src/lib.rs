@@ -2,7 +2,6 @@
 
 mod admin;
 pub mod agent;
-mod api;
 mod body;
 mod cache;
 pub mod config;
@@ -24,4 +23,3 @@ pub mod state_file;
 mod supervisor;
 pub mod systemd;
 pub mod uplink;
-mod wire;

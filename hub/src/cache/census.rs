@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use holdfast_wire::Version;
+use holdfast_wire::accept::{Encoding, Form};
+
 use super::objects::Stored;
 use super::state::State;
 use super::view::{Source, View, ViewKey};
-use crate::api::Version;
-use crate::api::accept::{Encoding, Form};
 
 impl Stored {
     pub(crate) fn version(&self) -> Version {

@@ -1,13 +1,13 @@
 //! Answers that are kept whole and repeated only for the same question: discovery, and tables.
 
+use holdfast_wire::accept::Representation;
+use holdfast_wire::request::Resource;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Identity;
 use super::seal::{Digest, Sealed};
 use super::state::State;
-use crate::api::accept::Representation;
-use crate::api::request::Resource;
 
 const MAX_DOCUMENTS: usize = 2048;
 const MAX_TOTAL_SIZE: usize = 8 << 20;

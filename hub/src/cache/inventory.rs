@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
+use holdfast_wire::object::TypeMeta;
 use jiff::Timestamp;
 
 use super::state::State;
 use super::{Identity, Stored, ViewKey};
-use crate::wire::object::TypeMeta;
 
 /// One view.
 pub(crate) struct Holding {

@@ -3,6 +3,12 @@
 use std::collections::BTreeSet;
 use std::ops::Bound;
 
+use holdfast_wire::Version;
+use holdfast_wire::accept::{Encoding, Form, Representation};
+use holdfast_wire::field::SelectableField;
+use holdfast_wire::object::{self, Object, TypeMeta};
+use holdfast_wire::request::{Resource, Scope, Target};
+use holdfast_wire::selector::{FieldRule, LabelRule, NAME_FIELD, NAMESPACE_FIELD};
 use jiff::Timestamp;
 
 use super::Identity;
@@ -10,12 +16,6 @@ use super::objects::Stored;
 use super::seal::Sealer;
 use super::state::State;
 use super::view::{Source, View, ViewKey};
-use crate::api::Version;
-use crate::api::accept::{Encoding, Form, Representation};
-use crate::api::request::{Resource, Scope, Target};
-use crate::api::selector::{FieldRule, LabelRule, NAME_FIELD, NAMESPACE_FIELD};
-use crate::wire::field::SelectableField;
-use crate::wire::object::{self, Object, TypeMeta};
 
 /// The answer to a get.
 #[derive(Debug)]

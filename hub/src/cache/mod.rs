@@ -23,6 +23,7 @@ mod views;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use holdfast_wire::Version;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
@@ -37,7 +38,6 @@ pub(crate) use self::seal::Sealer;
 pub(crate) use self::state::{Limits, State};
 pub(crate) use self::tokens::{Bearer, Grant, TokenSpec};
 pub(crate) use self::view::{Draft, Feed, Source, ViewKey};
-use crate::api::Version;
 
 /// Whose credential the API server has accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use holdfast_wire::Version;
+
 use super::records::{Journal, key, kind};
 use super::seal::{Digest, Sealed, Sealer};
-use crate::api::Version;
 
 /// One version of one object, in one encoding.
 #[derive(Clone, Debug)]

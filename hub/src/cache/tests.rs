@@ -1,11 +1,11 @@
+use holdfast_wire::Version;
+use holdfast_wire::accept::Representation;
+use holdfast_wire::object::TypeMeta;
+use holdfast_wire::request::{ApiRequest, Target};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::*;
-use crate::api::Version;
-use crate::api::accept::Representation;
-use crate::api::request::{ApiRequest, Target};
-use crate::wire::object::TypeMeta;
 
 pub(super) const LIMITS: Limits = Limits {
     bytes: 1 << 20,

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use holdfast_wire::object::Object;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,6 @@ use super::Identity;
 use super::seal::Digest;
 use super::state::State;
 use super::view::{Source, ViewKey};
-use crate::wire::object::Object;
 
 /// Tokens that live for a year are rotated within the hour, so each holder keeps only its latest.
 const MAX_TOKENS_PER_HOLDER: usize = 16;

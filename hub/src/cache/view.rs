@@ -3,6 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use holdfast_wire::Version;
+use holdfast_wire::accept::Representation;
+use holdfast_wire::object::TypeMeta;
+use holdfast_wire::request::Scope;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sled::IVec;
@@ -11,10 +15,6 @@ use super::Identity;
 use super::objects::{Objects, Stored};
 use super::records::{Journal, key, kind};
 use super::seal::Digest;
-use crate::api::Version;
-use crate::api::accept::Representation;
-use crate::api::request::Scope;
-use crate::wire::object::TypeMeta;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct ViewKey {

@@ -3,16 +3,16 @@
 //! A view is always the whole of its scope at one version. A list replaces it only when its last
 //! page has come, and an event changes it only if no other can lie between the two.
 
+use holdfast_wire::Version;
+use holdfast_wire::accept::{Encoding, Form, Representation};
+use holdfast_wire::object::{self, TypeMeta};
+use holdfast_wire::request::{Scope, Target};
 use jiff::Timestamp;
 
 use super::Identity;
 use super::objects::Stored;
 use super::state::State;
 use super::view::{Draft, Feed, Header, Source, View, ViewKey};
-use crate::api::Version;
-use crate::api::accept::{Encoding, Form, Representation};
-use crate::api::request::{Scope, Target};
-use crate::wire::object::{self, TypeMeta};
 
 const MAX_PAUSED_LISTS: usize = 64;
 

@@ -1,15 +1,15 @@
 //! Reads the cache for the commands. Objects are opened outside its lock.
 
+use holdfast_wire::accept::{Encoding, Form, Representation};
+use holdfast_wire::object::{self, Object, TypeMeta};
+use holdfast_wire::request::{Resource, Target};
+use holdfast_wire::selector;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::outline::outline;
-use crate::api::accept::{Encoding, Form, Representation};
-use crate::api::request::{Resource, Target};
-use crate::api::selector;
 use crate::cache::{Cache, Holding, Identity, Lookup, Source, Stored, ViewKey};
-use crate::wire::object::{self, Object, TypeMeta};
 
 const WHOLE: [Representation; 2] = [
     Representation::JSON,

@@ -4,10 +4,6 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::api::accept::Encoding;
-use crate::wire::object::{Object, TypeMeta};
-use crate::wire::protobuf::{fields, find, integer, text};
-
 /// Field numbers, with their names in JSON.
 type Message = &'static [(u64, &'static str, Shape)];
 
@@ -27,6 +23,9 @@ enum Shape {
 }
 
 use Shape::{Flag, Inline, KeysOnly, Many, Number, One, Text, TextMap, Texts};
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::object::{Object, TypeMeta};
+use holdfast_wire::protobuf::{fields, find, integer, text};
 
 #[rustfmt::skip]
 mod schema {

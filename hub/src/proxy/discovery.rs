@@ -1,16 +1,16 @@
 //! Discovery and `/version`, which are the same for all callers, and tables, which are not.
 
+use holdfast_wire::accept::{Encoding, Form, Representation};
+use holdfast_wire::object::TypeMeta;
+use holdfast_wire::request::Resource;
 use http::StatusCode;
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::exchange::{Exchange, Fetched};
 use super::reply::{self, Refusal, Reply};
-use crate::api::accept::{Encoding, Form, Representation};
-use crate::api::request::Resource;
 use crate::body::{self, Payload};
 use crate::cache::{self, DocumentKey, Identity};
-use crate::wire::object::TypeMeta;
 
 const MAX_DOCUMENT_SIZE: usize = 4 << 20;
 const REFRESH_AFTER: std::time::Duration = std::time::Duration::from_secs(24 * 3600);

@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::object::Object;
+use holdfast_wire::request::Target;
 use http::header::CONTENT_TYPE;
 use http::{Method, StatusCode};
 use jiff::Timestamp;
@@ -12,11 +15,8 @@ use tokio::time::sleep;
 use super::Proxy;
 use super::exchange::{self, Exchange};
 use super::reply::{self, Refusal, Reply};
-use crate::api::accept::Encoding;
-use crate::api::request::Target;
 use crate::body::{self, Payload};
 use crate::uplink::Uplink;
-use crate::wire::object::Object;
 
 /// Leaves the link, and the node's share of the API server, to more urgent things.
 const SPACING: Duration = Duration::from_millis(20);

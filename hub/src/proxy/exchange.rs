@@ -3,6 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use holdfast_wire::MAX_OBJECT_SIZE;
+use holdfast_wire::accept::{Encoding, Form, Representation};
+use holdfast_wire::inflate::Inflater;
 use http::header::{
     ACCEPT, ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST,
     UPGRADE, USER_AGENT,
@@ -14,12 +17,9 @@ use jiff::Timestamp;
 use super::Proxy;
 use super::caller::{Caller, Peer};
 use super::reply::{Refusal, Reply};
-use crate::api::accept::{Encoding, Form, Representation};
 use crate::body::Payload;
 use crate::cache::Identity;
 use crate::uplink::Channel;
-use crate::wire::MAX_OBJECT_SIZE;
-use crate::wire::inflate::Inflater;
 
 const HOP_BY_HOP: [&str; 8] = [
     "connection",

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use holdfast_proto::names::LEASE_NAMESPACE;
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::request::ApiRequest;
 use http::header::CONTENT_LENGTH;
 use http::{Method, StatusCode};
 use jiff::Timestamp;
@@ -15,8 +17,6 @@ use serde_json::json;
 use super::exchange::{self, Exchange, Fetched};
 use super::lease_body::{self, LeaseFacts};
 use super::reply::{self, Refusal, Reply};
-use crate::api::accept::Encoding;
-use crate::api::request::ApiRequest;
 use crate::body::{self, Payload};
 use crate::heartbeat::{Outcome, ProxyEnd, Renewal};
 use crate::state_file;

@@ -1,12 +1,12 @@
 //! Reads and rewrites a Lease, leaving alone all that it does not know.
 
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::object::{ANNOTATIONS_FIELD, Object};
+use holdfast_wire::protobuf::{self, find, integer, replaced};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::api::accept::Encoding;
 use crate::heartbeat::Testimony;
-use crate::wire::object::{ANNOTATIONS_FIELD, Object};
-use crate::wire::protobuf::{self, find, integer, replaced};
 
 const OWN_ANNOTATIONS: &str = "holdfast.dev/";
 const METADATA: u64 = 1;
@@ -98,7 +98,7 @@ fn rewrite_protobuf(
     body: &[u8],
     testimony: &Testimony,
     renewed: Option<Timestamp>,
-) -> Result<Vec<u8>, crate::wire::Error> {
+) -> Result<Vec<u8>, holdfast_wire::Error> {
     let (type_meta, lease) = Object::open(Encoding::Protobuf, body)?;
     let mut meta = protobuf::without(find(lease.bytes, &[METADATA])?, |field| {
         field.number == ANNOTATIONS_FIELD

@@ -21,6 +21,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use holdfast_proto::names::CACHE_HEADER;
+use holdfast_wire::request::{ApiRequest, Resource};
 use http::Request;
 use http_body::Body as _;
 use http_body_util::BodyExt;
@@ -36,7 +37,6 @@ use self::overlay::Overlay;
 use self::reply::Refusal;
 pub(crate) use self::reply::Reply;
 pub(crate) use self::routing::Router;
-use crate::api::request::{ApiRequest, Resource};
 use crate::body::Payload;
 use crate::cache::{Cache, Identity};
 use crate::heartbeat::ProxyEnd;

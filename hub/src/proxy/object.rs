@@ -1,16 +1,16 @@
 //! Gets of one object, and the writes that change what a get would say.
 
+use holdfast_wire::accept::Representation;
+use holdfast_wire::object::{Meta, Object, TypeMeta};
+use holdfast_wire::request::Target;
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 
 use super::exchange::{Exchange, Fetched};
 use super::reply::{self, Refusal, Reply};
 use super::{discovery, overlay};
-use crate::api::accept::Representation;
-use crate::api::request::Target;
 use crate::body::{self, Payload};
 use crate::cache::{Identity, Lookup};
-use crate::wire::object::{Meta, Object, TypeMeta};
 
 pub(super) async fn get(exchange: &Exchange, target: &Target) -> Result<Reply, Refusal> {
     let Some(identity) = exchange.caller.identity() else {

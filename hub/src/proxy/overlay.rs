@@ -6,14 +6,14 @@
 use std::borrow::Cow;
 use std::net::SocketAddr;
 
+use holdfast_wire::Error;
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::object::Object;
+use holdfast_wire::protobuf::{self, fields, find, put, replaced, without};
+use holdfast_wire::request::Resource;
 use serde_json::{Value, json};
 
-use crate::api::accept::Encoding;
-use crate::api::request::Resource;
 use crate::cache::{Sealer, Stored};
-use crate::wire::Error;
-use crate::wire::object::Object;
-use crate::wire::protobuf::{self, fields, find, put, replaced, without};
 
 /// The name in a view of the one object that is changed.
 pub(super) const SERVICE: &str = "default/kubernetes";

@@ -1,13 +1,13 @@
 //! The answers that the hub makes itself.
 
 use holdfast_proto::names::CACHE_HEADER;
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::request::Target;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::api::accept::Encoding;
-use crate::api::request::Target;
 use crate::body::{self, Body};
 use crate::cache;
 

@@ -1,17 +1,17 @@
 //! The kubelet's TokenRequests. The hub cannot sign, so offline it repeats the last token issued.
 
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::object::Object;
+use holdfast_wire::protobuf::{fields, find, integer, text};
+use holdfast_wire::request::Target;
 use http::StatusCode;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::exchange::{self, Exchange};
 use super::reply::{self, Refusal, Reply};
-use crate::api::accept::Encoding;
-use crate::api::request::Target;
 use crate::body::Payload;
 use crate::cache::{Grant, TokenSpec};
-use crate::wire::object::Object;
-use crate::wire::protobuf::{fields, find, integer, text};
 
 /// The life that a repeated token is said to have left. The kubelet then asks again each time it
 /// syncs the pod, and so has a new token soon after the outage.

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use holdfast_wire::request::ApiRequest;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::exchange::Exchange;
 use super::{Proxy, discovery, list, object};
-use crate::api::request::ApiRequest;
 use crate::cache::{Source, ViewKey};
 use crate::uplink::Uplink;
 

@@ -6,6 +6,9 @@ mod render;
 
 use bytes::Bytes;
 use futures::StreamExt;
+use holdfast_wire::Version;
+use holdfast_wire::accept::Form;
+use holdfast_wire::request::{ListOptions, Scope};
 use http::StatusCode;
 use http_body_util::BodyExt;
 
@@ -14,9 +17,6 @@ use super::discovery;
 use super::exchange::{Exchange, Fetched};
 use super::overlay::Overlay;
 use super::reply::{self, Refusal, Reply};
-use crate::api::Version;
-use crate::api::accept::Form;
-use crate::api::request::{ListOptions, Scope};
 use crate::body::Payload;
 use crate::cache::{Source, ViewKey};
 

@@ -2,15 +2,15 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use holdfast_wire::Version;
+use holdfast_wire::list::{ListHead, ListMeta};
+use holdfast_wire::object::TypeMeta;
+use holdfast_wire::request::{ListOptions, Scope};
 
 use super::render;
-use crate::api::Version;
-use crate::api::request::{ListOptions, Scope};
 use crate::proxy::exchange::Exchange;
 use crate::proxy::reply::{self, Refusal, Reply};
 use crate::proxy::{discovery, overlay};
-use crate::wire::list::{ListHead, ListMeta};
-use crate::wire::object::TypeMeta;
 
 /// The API server's tokens are base64, and so have no dot.
 const TOKEN_PREFIX: &str = "holdfast1.";

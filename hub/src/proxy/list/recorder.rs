@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use holdfast_wire::Error;
+use holdfast_wire::Version;
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::inflate::Inflater;
+use holdfast_wire::list::{ListHead, ListReader};
+use holdfast_wire::object::TypeMeta;
+use holdfast_wire::request::ListOptions;
 use jiff::Timestamp;
 
-use crate::api::Version;
-use crate::api::accept::Encoding;
-use crate::api::request::ListOptions;
 use crate::cache::{Cache, Draft, Stored, ViewKey};
 use crate::proxy::exchange;
 use crate::proxy::overlay::{self, Overlay};
 use crate::proxy::reply::Reply;
-use crate::wire::Error;
-use crate::wire::inflate::Inflater;
-use crate::wire::list::{ListHead, ListReader};
-use crate::wire::object::TypeMeta;
 
 pub(super) struct Recorder {
     cache: Arc<Cache>,

@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use futures::stream;
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::list::{self, ListHead};
 
-use crate::api::accept::Encoding;
 use crate::body::{self, Body};
 use crate::cache::{Sealer, Stored};
-use crate::wire::list::{self, ListHead};
 
 /// Large enough to spare system calls, and small enough for the client to work side by side.
 const CHUNK_SIZE: usize = 48 << 10;

@@ -14,13 +14,13 @@ mod watch;
 
 use std::sync::Arc;
 
+use holdfast_wire::request::{ApiRequest, Resource};
 use tokio::sync::{mpsc, watch as latest};
 
 use self::plan::Override;
 use self::steering::Steering;
 use super::exchange::Exchange;
 use super::reply::{Refusal, Reply};
-use crate::api::request::{ApiRequest, Resource};
 use crate::body::Payload;
 use crate::cache::{Cache, Identity};
 use crate::site::{PodPatch, Routing};

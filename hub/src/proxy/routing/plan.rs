@@ -5,17 +5,17 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use holdfast_core::routing::{Cause, Endpoint, Fate, ServiceRules};
+use holdfast_wire::Version;
+use holdfast_wire::accept::{Encoding, Form, Representation};
+use holdfast_wire::object::{Object, TypeMeta};
+use holdfast_wire::request::Scope;
 use serde::Serialize;
 
 use super::mark::Mark;
 use super::slice::{self, Slice};
 use super::steering::Steering;
-use crate::api::Version;
-use crate::api::accept::{Encoding, Form, Representation};
-use crate::api::request::Scope;
 use crate::cache::{Sealer, Stored};
 use crate::proxy::exchange::Exchange;
-use crate::wire::object::{Object, TypeMeta};
 
 /// One endpoint that is not served as the cloud published it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -4,17 +4,17 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use holdfast_core::routing::PodStatus;
+use holdfast_wire::accept::{Encoding, Form, Representation};
+use holdfast_wire::object::Object;
+use holdfast_wire::protobuf::{find, text};
+use holdfast_wire::request::Target;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::slice::repeated;
-use crate::api::accept::{Encoding, Form, Representation};
-use crate::api::request::Target;
 use crate::cache::{Cache, Identity, Lookup};
 use crate::proxy::reply::{Refusal, Reply};
 use crate::site::PodPatch;
-use crate::wire::object::Object;
-use crate::wire::protobuf::{find, text};
 
 const STATUS: u64 = 3;
 const CONDITIONS: u64 = 2;

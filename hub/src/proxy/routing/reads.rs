@@ -1,13 +1,14 @@
 //! Overrides in the answers to gets and lists.
 
+use holdfast_wire::accept::{Encoding, Form};
+use holdfast_wire::list::{self, ListReader};
+use holdfast_wire::object::Object;
+use holdfast_wire::request::{Scope, Target};
+
 use super::plan::{Cached, Plan};
-use crate::api::accept::{Encoding, Form};
-use crate::api::request::{Scope, Target};
 use crate::body::{self, Payload};
 use crate::proxy::exchange::{self, Exchange, Fetched};
 use crate::proxy::reply::{self, Refusal, Reply};
-use crate::wire::list::{self, ListReader};
-use crate::wire::object::Object;
 
 /// A longer list passes as it is, and the watch that follows it brings the overrides.
 const MAX_LIST_SIZE: usize = 32 << 20;

@@ -2,11 +2,10 @@
 
 use holdfast_core::routing::{Endpoint, Fate, ServiceRules, Topology};
 use holdfast_proto::names::{OPENYURT_TOPOLOGY, TOPOLOGY};
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::object::{self, Object};
+use holdfast_wire::protobuf::{self, fields, find, put, put_integer, replaced, without};
 use serde_json::{Value, json};
-
-use crate::api::accept::Encoding;
-use crate::wire::object::{self, Object};
-use crate::wire::protobuf::{self, fields, find, put, put_integer, replaced, without};
 
 const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
@@ -151,7 +150,7 @@ fn rewrite_protobuf(
     bytes: &[u8],
     version: &str,
     fates: impl Iterator<Item = Fate>,
-) -> Result<Vec<u8>, crate::wire::Error> {
+) -> Result<Vec<u8>, holdfast_wire::Error> {
     let metadata = replaced(
         find(bytes, &[METADATA])?,
         RESOURCE_VERSION,

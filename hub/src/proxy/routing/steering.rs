@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_core::routing::{Knowledge, ServiceRules, Topology};
+use holdfast_wire::Version;
+use holdfast_wire::object::Object;
 use tokio::sync::watch;
 
 use super::mark::Mark;
 use super::slice;
-use crate::api::Version;
 use crate::cache::Cache;
-use crate::wire::object::Object;
 
 const SERVICES_CHECK: Duration = Duration::from_millis(500);
 

@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
 use holdfast_core::routing::{Knowledge, PodStatus, Topology};
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::object::Object;
 use serde_json::{Value, json};
 
 use super::mark::{self, Mark};
@@ -8,8 +10,6 @@ use super::plan::Plan;
 use super::pod_status;
 use super::slice::{self, Slice};
 use super::steering::Steering;
-use crate::api::accept::Encoding;
-use crate::wire::object::Object;
 
 fn json_object(bytes: &[u8]) -> Object<'_> {
     Object {
@@ -145,7 +145,7 @@ fn what_a_kubelets_patch_says() {
 
 #[test]
 fn what_a_protobuf_pod_says() {
-    use crate::wire::protobuf::{put, put_entry};
+    use holdfast_wire::protobuf::{put, put_entry};
     let (mut metadata, mut address, mut status, mut pod) = Default::default();
     put(&mut metadata, 5, b"u");
     put(&mut address, 1, b"10.0.0.9");

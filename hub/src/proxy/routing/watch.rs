@@ -4,6 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use holdfast_wire::Version;
+use holdfast_wire::accept::{Encoding, Form};
+use holdfast_wire::object::{Object, TypeMeta};
+use holdfast_wire::protobuf;
+use holdfast_wire::request::{ListOptions, Scope};
+use holdfast_wire::watch::{self, Change, Event};
 use http_body_util::BodyExt;
 use tokio::sync::watch as latest;
 use tower::BoxError;
@@ -12,15 +18,9 @@ use super::mark::Mark;
 use super::plan::{Cached, Plan};
 use super::slice;
 use super::steering::Steering;
-use crate::api::Version;
-use crate::api::accept::{Encoding, Form};
-use crate::api::request::{ListOptions, Scope};
 use crate::body::{self, Body};
 use crate::proxy::exchange::Exchange;
 use crate::proxy::reply::Reply;
-use crate::wire::object::{Object, TypeMeta};
-use crate::wire::protobuf;
-use crate::wire::watch::{self, Change, Event};
 
 struct Steered {
     /// Gives whole frames. `None` once the client has been told to list again.

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use holdfast_wire::Version;
+use holdfast_wire::object::Meta;
+use holdfast_wire::request::ListOptions;
+use holdfast_wire::watch::{Change, Event};
 use jiff::Timestamp;
 
-use crate::api::Version;
-use crate::api::request::ListOptions;
 use crate::cache::{Cache, Draft, Feed, ViewKey};
-use crate::wire::object::Meta;
-use crate::wire::watch::{Change, Event};
 
 pub(super) struct Follower {
     cache: Arc<Cache>,

@@ -4,17 +4,17 @@ mod follower;
 mod relay;
 
 use bytes::Bytes;
+use holdfast_wire::object::Object;
+use holdfast_wire::request::{ListOptions, Scope};
+use holdfast_wire::watch::{self, Change, Event};
 use http::StatusCode;
 
 use self::relay::{Relay, Source};
 use super::exchange::{self, Exchange};
 use super::overlay;
 use super::reply::{self, Refusal, Reply};
-use crate::api::request::{ListOptions, Scope};
 use crate::body::Payload;
 use crate::cache::Listing;
-use crate::wire::object::Object;
-use crate::wire::watch::{self, Change, Event};
 
 pub(super) async fn open(
     exchange: Exchange,

@@ -6,23 +6,23 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
+use holdfast_wire::accept::{Encoding, Form, Representation};
+use holdfast_wire::inflate::Inflater;
+use holdfast_wire::object::Object;
+use holdfast_wire::request::{ListOptions, Scope};
+use holdfast_wire::watch::{self, Change, Event, FrameReader};
 use http::header::ACCEPT;
 use http_body_util::BodyExt;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tower::BoxError;
 
 use super::follower::Follower;
-use crate::api::accept::{Encoding, Form, Representation};
-use crate::api::request::{ListOptions, Scope};
 use crate::body::{self, Body, Payload};
 use crate::cache::{self, ViewKey};
 use crate::proxy::exchange::{self, Exchange};
 use crate::proxy::list;
 use crate::proxy::overlay::Overlay;
 use crate::uplink::Uplink;
-use crate::wire::inflate::Inflater;
-use crate::wire::object::Object;
-use crate::wire::watch::{self, Change, Event, FrameReader};
 
 /// For a client that sets no timeout. The API server, too, ends such a watch within the hour.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);

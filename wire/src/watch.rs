@@ -5,11 +5,12 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::object::{ANNOTATIONS_FIELD, INITIAL_EVENTS_END, Object, TypeMeta};
-use super::scan::Scanner;
-use super::{Error, MAX_OBJECT_SIZE, protobuf};
-use crate::api::Version;
-use crate::api::accept::Encoding;
+use crate::accept::Encoding;
+use crate::error::{Error, MAX_OBJECT_SIZE};
+use crate::object::{ANNOTATIONS_FIELD, INITIAL_EVENTS_END, Meta, Object, TypeMeta};
+use crate::protobuf;
+use crate::scan::Scanner;
+use crate::version::Version;
 
 /// What an event reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -162,6 +163,27 @@ impl<'a> Event<'a> {
         })
     }
 
+    /// What [`Self::parse`] and [`Object::meta`] give. JSON that is laid out as the API server
+    /// writes it is parsed once.
+    pub fn read(encoding: Encoding, frame: &'a [u8]) -> Result<(Self, Meta), Error> {
+        if encoding == Encoding::Json
+            && let Some((change, body)) = split_compact_json(frame)
+            && let Ok((type_meta, object, meta)) = Object::read(encoding, body)
+        {
+            return Ok((
+                Self {
+                    change,
+                    type_meta,
+                    object,
+                },
+                meta,
+            ));
+        }
+        let event = Self::parse(encoding, frame)?;
+        let meta = event.object.meta()?;
+        Ok((event, meta))
+    }
+
     /// Whether this is the bookmark that ends a streaming list.
     pub fn ends_initial_events(&self) -> bool {
         self.change == Change::Bookmark
@@ -194,23 +216,58 @@ impl<'a> Event<'a> {
     }
 }
 
+/// The change and what follows it, which is the object if it parses as one value.
+fn split_compact_json(frame: &[u8]) -> Option<(Change, &[u8])> {
+    let frame = str::from_utf8(frame).ok()?.trim_end_matches('\n');
+    let rest = frame.strip_prefix(r#"{"type":""#)?.strip_suffix('}')?;
+    Change::ALL.into_iter().find_map(|change| {
+        let body = rest
+            .strip_prefix(change.name())?
+            .strip_prefix(r#"","object":"#)?;
+        Some((change, body.as_bytes()))
+    })
+}
+
 /// The API server indents lists for curl and browsers. No JSON string holds a raw newline.
 fn on_one_line(mut json: Vec<u8>) -> Vec<u8> {
     json.retain(|byte| *byte != b'\n');
     json
 }
 
+/// The event that says that nothing else has happened up to `version`.
+pub fn bookmark(encoding: Encoding, type_meta: TypeMeta, version: &str) -> Bytes {
+    annotated_bookmark(encoding, type_meta, version, None)
+}
+
 /// The bookmark that ends a streaming list at `version`.
 pub fn initial_events_end(encoding: Encoding, type_meta: TypeMeta, version: Version) -> Bytes {
-    let version = version.to_string();
+    annotated_bookmark(
+        encoding,
+        type_meta,
+        &version.to_string(),
+        Some(INITIAL_EVENTS_END),
+    )
+}
+
+fn annotated_bookmark(
+    encoding: Encoding,
+    type_meta: TypeMeta,
+    version: &str,
+    flag: Option<&str>,
+) -> Bytes {
     let mut bytes = Vec::new();
     if encoding == Encoding::Json {
-        let object = json!({"metadata": {"resourceVersion": version, "annotations": {INITIAL_EVENTS_END: "true"}}});
-        bytes = object.to_string().into_bytes();
+        let mut meta = json!({"resourceVersion": version});
+        if let Some(flag) = flag {
+            meta["annotations"] = json!({flag: "true"});
+        }
+        bytes = json!({"metadata": meta}).to_string().into_bytes();
     } else {
         let mut meta = Vec::new();
         protobuf::put(&mut meta, 6, version.as_bytes());
-        protobuf::put_entry(&mut meta, ANNOTATIONS_FIELD, INITIAL_EVENTS_END, "true");
+        if let Some(flag) = flag {
+            protobuf::put_entry(&mut meta, ANNOTATIONS_FIELD, flag, "true");
+        }
         protobuf::put(&mut bytes, 1, &meta);
     }
     Event {

@@ -5,13 +5,13 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::inflate::Inflater;
-use super::list::{self, ListHead, ListMeta, ListReader};
-use super::object::{Object, TypeMeta};
-use super::watch::{Change, Event, FrameReader};
-use super::{Error, MAX_OBJECT_SIZE, protobuf};
-use crate::api::accept::Encoding;
-use crate::api::tests::seeded;
+use super::seed::seeded;
+use crate::accept::Encoding;
+use crate::inflate::Inflater;
+use crate::list::{self, ListHead, ListMeta, ListReader};
+use crate::object::{Object, TypeMeta};
+use crate::watch::{self, Change, Event, FrameReader};
+use crate::{Error, MAX_OBJECT_SIZE, protobuf};
 
 type Read = (Vec<Vec<u8>>, Option<ListHead>);
 
@@ -106,6 +106,7 @@ proptest! {
             let event = Event::parse(encoding, frame).unwrap();
             let meta = event.object.meta().unwrap();
             prop_assert_eq!((&event.type_meta, meta.version(), &meta.name), (&type_meta("Thing"), Some(7), name));
+            prop_assert_eq!(Event::read(encoding, frame), Ok((event, meta)));
         }
     }
 
@@ -171,4 +172,40 @@ fn size_and_nesting_have_limits() {
             .meta()
             .is_ok()
     );
+}
+
+#[test]
+fn an_event_is_read_whatever_its_layout() {
+    let object = r#"{"kind":"Thing","apiVersion":"v1","metadata":{"name":"a"}}"#;
+    for frame in [
+        format!(r#"{{"type":"ADDED","object":{object}}}"#),
+        format!(r#"{{"type":"ADDED","object":{object},"more":{{}}}}"#),
+        format!(r#" {{ "object": {object}, "type": "ADDED" }} "#),
+    ] {
+        let (event, meta) = Event::read(Encoding::Json, frame.as_bytes()).unwrap();
+        assert_eq!(
+            (event.change, event.type_meta),
+            (Change::Added, type_meta("Thing"))
+        );
+        assert_eq!(
+            (event.object.bytes, meta.name.as_str()),
+            (object.as_bytes(), "a")
+        );
+    }
+}
+
+#[test]
+fn a_bookmark_holds_its_version_as_given() {
+    for encoding in [Encoding::Json, Encoding::Protobuf] {
+        let frame = watch::bookmark(encoding, type_meta("Thing"), "12");
+        let (event, meta) = Event::read(encoding, &frame).unwrap();
+        assert_eq!((event.change, meta.version()), (Change::Bookmark, Some(12)));
+        assert!(!event.ends_initial_events());
+        let frame = watch::initial_events_end(encoding, type_meta("Thing"), 12);
+        assert!(
+            Event::parse(encoding, &frame)
+                .unwrap()
+                .ends_initial_events()
+        );
+    }
 }

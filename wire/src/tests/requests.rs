@@ -1,26 +1,11 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
-use super::accept::{Encoding, Form, Representation};
-use super::request::ApiRequest;
-use super::selector::{self, FieldRule, LabelRule};
-
-/// The same cases on every run, unless `PROPTEST_RNG_SEED` picks others.
-pub fn seeded() -> ProptestConfig {
-    let config = ProptestConfig::default();
-    let rng_seed = if config.rng_seed == RngSeed::Random {
-        RngSeed::Fixed(1)
-    } else {
-        config.rng_seed
-    };
-    ProptestConfig {
-        rng_seed,
-        failure_persistence: None,
-        ..config
-    }
-}
+use super::seed::seeded;
+use crate::accept::{Encoding, Form, Representation};
+use crate::request::ApiRequest;
+use crate::selector::{self, FieldRule, LabelRule};
 
 fn parse(line: &str) -> ApiRequest {
     let (method, target) = line.split_once(' ').unwrap();

@@ -1,9 +1,9 @@
 //! The fields outside metadata that selectors may name, and where objects keep them.
 
-use super::object::Object;
-use super::protobuf;
-use crate::api::accept::Encoding;
-use crate::api::request::Resource;
+use crate::accept::Encoding;
+use crate::object::Object;
+use crate::protobuf;
+use crate::request::Resource;
 
 /// The core group's resource, the selector's field, and its protobuf path.
 const FIELDS: &[(&str, &str, &[u64])] = &[

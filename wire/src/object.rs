@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::Error;
-use super::protobuf::{self, MAGIC};
-use crate::api::Version;
-use crate::api::accept::{Encoding, Form};
+use crate::accept::{Encoding, Form};
+use crate::error::Error;
+use crate::protobuf::{self, MAGIC};
+use crate::version::Version;
 
 /// The annotation on the bookmark that ends a streaming list.
-pub(super) const INITIAL_EVENTS_END: &str = "k8s.io/initial-events-end";
+pub(crate) const INITIAL_EVENTS_END: &str = "k8s.io/initial-events-end";
 /// `ObjectMeta`'s field for annotations.
 pub const ANNOTATIONS_FIELD: u64 = 12;
 const LABELS_FIELD: u64 = 11;
@@ -83,7 +83,7 @@ impl TypeMeta {
         }
     }
 
-    pub(super) fn from_protobuf(message: &[u8]) -> Result<Self, Error> {
+    pub(crate) fn from_protobuf(message: &[u8]) -> Result<Self, Error> {
         Ok(Self {
             api_version: protobuf::text(message, &[1])?,
             kind: protobuf::text(message, &[2])?,
@@ -91,7 +91,7 @@ impl TypeMeta {
     }
 
     /// A protobuf body's bytes up to its content of `length` bytes.
-    pub(super) fn envelope(&self, length: usize) -> Vec<u8> {
+    pub(crate) fn envelope(&self, length: usize) -> Vec<u8> {
         let mut out = MAGIC.to_vec();
         protobuf::put_entry(&mut out, 1, &self.api_version, &self.kind);
         protobuf::put_header(&mut out, 2, length);
@@ -99,7 +99,7 @@ impl TypeMeta {
     }
 
     /// A JSON object's bytes up to its next member.
-    pub(super) fn json_opening(&self) -> String {
+    pub(crate) fn json_opening(&self) -> String {
         let text = |value: &str| serde_json::Value::from(value);
         format!(
             r#"{{"kind":{},"apiVersion":{},"#,
@@ -109,11 +109,18 @@ impl TypeMeta {
     }
 }
 
+/// serde would also read a struct from an array.
+fn json_object(body: &[u8]) -> Result<&[u8], Error> {
+    Some(body.trim_ascii())
+        .filter(|bytes| bytes.starts_with(b"{"))
+        .ok_or(Error::Malformed)
+}
+
 impl<'a> Object<'a> {
     /// Takes the object out of a body or a watch event.
     pub fn open(encoding: Encoding, body: &'a [u8]) -> Result<(TypeMeta, Self), Error> {
         let (type_meta, bytes) = match encoding {
-            Encoding::Json => (serde_json::from_slice(body)?, body.trim_ascii()),
+            Encoding::Json => (serde_json::from_slice(body)?, json_object(body)?),
             Encoding::Protobuf => {
                 let unknown = body.strip_prefix(MAGIC).ok_or(Error::Malformed)?;
                 (
@@ -123,6 +130,32 @@ impl<'a> Object<'a> {
             }
         };
         Ok((type_meta, Self { encoding, bytes }))
+    }
+
+    /// What [`Self::open`] and [`Self::meta`] give, in one pass over JSON.
+    pub fn read(encoding: Encoding, body: &'a [u8]) -> Result<(TypeMeta, Self, Meta), Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase", default)]
+        struct Head {
+            kind: String,
+            api_version: String,
+            metadata: Meta,
+        }
+        if encoding == Encoding::Protobuf {
+            let (type_meta, object) = Self::open(encoding, body)?;
+            return Ok((type_meta, object, object.meta()?));
+        }
+        let Head {
+            kind,
+            api_version,
+            metadata,
+        } = serde_json::from_slice(body)?;
+        let bytes = json_object(body)?;
+        Ok((
+            TypeMeta { kind, api_version },
+            Self { encoding, bytes },
+            metadata,
+        ))
     }
 
     /// The object as a body or a watch event holds it.

@@ -1,17 +1,4 @@
-//! Objects, lists and watch events as bytes, in JSON and protobuf. Pure, and fuzzed.
-//!
-//! The readers take a stream in any split. They look only at metadata and keep the bytes as they
-//! came, so a field that this release does not know is never lost.
-
-pub mod field;
-pub mod inflate;
-pub mod list;
-pub mod object;
-pub mod protobuf;
-mod scan;
-#[cfg(test)]
-mod tests;
-pub mod watch;
+//! Why bytes are refused.
 
 /// The largest object or watch frame that the hub reads. etcd stores at most 1.5 MiB by default.
 pub const MAX_OBJECT_SIZE: usize = 8 << 20;

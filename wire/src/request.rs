@@ -6,8 +6,8 @@ use std::time::Duration;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use super::Version;
-use super::selector::{self, FieldRule, LabelRule, NAME_FIELD};
+use crate::selector::{self, FieldRule, LabelRule, NAME_FIELD};
+use crate::version::Version;
 
 /// A longer path and query is passed on unrecorded.
 const MAX_TARGET_LENGTH: usize = 8 << 10;

@@ -3,11 +3,11 @@
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::object::{Object, TypeMeta};
-use super::protobuf::{self, MAGIC};
-use super::scan::Scanner;
-use super::{Error, MAX_OBJECT_SIZE};
-use crate::api::accept::Encoding;
+use crate::accept::Encoding;
+use crate::error::{Error, MAX_OBJECT_SIZE};
+use crate::object::{Object, TypeMeta};
+use crate::protobuf::{self, MAGIC};
+use crate::scan::Scanner;
 
 /// A list without its items.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

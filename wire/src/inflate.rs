@@ -5,7 +5,7 @@ use std::io::Write;
 use bytes::Bytes;
 use flate2::write::MultiGzDecoder;
 
-use super::{Error, MAX_OBJECT_SIZE};
+use crate::error::{Error, MAX_OBJECT_SIZE};
 
 /// Turns a body's chunks into plain ones. gzip may come in several members.
 #[derive(Debug)]

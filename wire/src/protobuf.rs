@@ -1,6 +1,8 @@
 //! Protobuf field by field. Generated types would drop the fields that they do not know.
 
-use super::Error;
+use prost::encoding::{decode_varint, encode_varint, encoded_len_varint};
+
+use crate::error::Error;
 
 /// The start of every body and embedded object.
 pub const MAGIC: &[u8] = b"k8s\0";
@@ -17,14 +19,14 @@ pub struct Field<'a> {
 }
 
 /// What the first bytes of a field say.
-pub(super) struct Header {
-    pub(super) number: u64,
-    pub(super) length: usize,
-    pub(super) value_length: usize,
+pub(crate) struct Header {
+    pub(crate) number: u64,
+    pub(crate) length: usize,
+    pub(crate) value_length: usize,
 }
 
 /// `None` until enough bytes have come.
-pub(super) fn header(bytes: &[u8]) -> Result<Option<Header>, Error> {
+pub(crate) fn header(bytes: &[u8]) -> Result<Option<Header>, Error> {
     let Some((tag, rest)) = varint(bytes)? else {
         return Ok(None);
     };
@@ -49,18 +51,13 @@ pub(super) fn header(bytes: &[u8]) -> Result<Option<Header>, Error> {
     }))
 }
 
+/// `None` if `bytes` end within the number.
 fn varint(bytes: &[u8]) -> Result<Option<(u64, &[u8])>, Error> {
-    let mut value = 0;
-    for (at, byte) in bytes.iter().take(10).enumerate() {
-        value |= u64::from(byte & 0x7f) << (7 * at);
-        if byte & 0x80 == 0 {
-            return Ok(Some((value, &bytes[at + 1..])));
-        }
-    }
-    if bytes.len() < 10 {
-        Ok(None)
-    } else {
-        Err(Error::Malformed)
+    let mut rest = bytes;
+    match decode_varint(&mut rest) {
+        Ok(value) => Ok(Some((value, rest))),
+        Err(_) if bytes.len() < encoded_len_varint(u64::MAX) => Ok(None),
+        Err(_) => Err(Error::Malformed),
     }
 }
 
@@ -135,8 +132,8 @@ pub fn put(out: &mut Vec<u8>, number: u64, value: &[u8]) {
 
 /// Appends an integer.
 pub fn put_integer(out: &mut Vec<u8>, number: u64, value: u64) {
-    put_varint(out, number << 3);
-    put_varint(out, value);
+    encode_varint(number << 3, out);
+    encode_varint(value, out);
 }
 
 /// Appends one entry of a map of strings.
@@ -147,15 +144,7 @@ pub fn put_entry(out: &mut Vec<u8>, number: u64, key: &str, value: &str) {
     put(out, number, &entry);
 }
 
-pub(super) fn put_header(out: &mut Vec<u8>, number: u64, length: usize) {
-    put_varint(out, number << 3 | 2);
-    put_varint(out, length as u64);
-}
-
-fn put_varint(out: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
+pub(crate) fn put_header(out: &mut Vec<u8>, number: u64, length: usize) {
+    encode_varint(number << 3 | 2, out);
+    encode_varint(length as u64, out);
 }

@@ -1,25 +1,25 @@
 //! Follows the nesting of JSON that arrives in pieces. What it delimits is then parsed by serde.
 
-use super::Error;
+use crate::error::Error;
 
 /// Go's own limit, so nothing that the API server can store is deeper.
 const MAX_DEPTH: usize = 10_000;
 
 #[derive(Debug, Default)]
-pub(super) struct Scanner {
+pub(crate) struct Scanner {
     depth: usize,
     in_string: bool,
     escaped: bool,
 }
 
 impl Scanner {
-    pub(super) fn depth(&self) -> usize {
+    pub(crate) fn depth(&self) -> usize {
         self.depth
     }
 
     /// Takes bytes up to the first bracket that leaves the depth at `floor` or less, and returns
     /// how many it took. `None` if it took them all without finding one.
-    pub(super) fn until_depth(
+    pub(crate) fn until_depth(
         &mut self,
         bytes: &[u8],
         floor: usize,

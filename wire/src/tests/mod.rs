@@ -1,0 +1,3 @@
+mod requests;
+mod seed;
+mod streams;
