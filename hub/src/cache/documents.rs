@@ -83,9 +83,12 @@ impl State {
             .remove(&mut self.journal, &Digest::of_value(key).0);
     }
 
-    pub(super) fn forget_tables(&mut self, identity: Identity, resource: &Resource) {
-        let owner = Some((identity, resource.clone()));
-        self.documents
-            .retain(&mut self.journal, |_, document| document.owner != owner);
+    /// Of one resource, or of all.
+    pub(crate) fn forget_tables(&mut self, identity: Identity, resource: Option<&Resource>) {
+        self.documents.retain(&mut self.journal, |_, document| {
+            document.owner.as_ref().is_none_or(|(owner, of)| {
+                *owner != identity || resource.is_some_and(|resource| resource != of)
+            })
+        });
     }
 }

@@ -126,9 +126,9 @@ impl State {
         }
     }
 
-    /// Drops what could answer a request that the API server has just forbidden. A view that a
-    /// watch still feeds stays: its identity is reading it online.
-    pub(crate) fn forbid(&mut self, identity: Identity, scope: &Scope) {
+    /// Drops what could answer a request that the API server has just forbidden, and returns those
+    /// views. One that a watch still feeds stays: its identity may only lack the right to get.
+    pub(crate) fn forbid(&mut self, identity: Identity, scope: &Scope) -> Vec<ViewKey> {
         let name = scope.name().map(|name| object::key(&scope.namespace, name));
         let could_answer = |key: &ViewKey, view: &View| {
             covers(&key.scope, scope)
@@ -136,15 +136,24 @@ impl State {
                     .as_ref()
                     .is_some_and(|name| view.members.contains_key(name))
         };
-        let doomed: Vec<ViewKey> = self
+        let doubted: Vec<ViewKey> = self
             .views_of(identity, &scope.resource)
-            .filter(|(key, view)| !view.is_fed() && could_answer(key, view))
+            .filter(|(key, view)| could_answer(key, view))
             .map(|(key, _)| key.clone())
             .collect();
-        for key in &doomed {
-            self.remove_view(key);
+        for key in &doubted {
+            if self.views.get(key).is_some_and(|view| !view.is_fed()) {
+                self.remove_view(key);
+            }
         }
-        self.forget_tables(identity, &scope.resource);
+        self.forget_tables(identity, Some(&scope.resource));
+        doubted
+    }
+
+    /// All of an identity's views.
+    pub(crate) fn keys_of(&self, identity: Identity) -> Vec<ViewKey> {
+        let keys = self.views.keys().filter(|key| key.identity == identity);
+        keys.cloned().collect()
     }
 
     fn views_of<'a>(

@@ -36,7 +36,7 @@ pub(crate) use self::objects::Stored;
 use self::seal::Digest;
 pub(crate) use self::seal::Sealer;
 pub(crate) use self::state::{Limits, State};
-pub(crate) use self::tokens::{Bearer, Grant, TokenSpec};
+pub(crate) use self::tokens::{Bearer, Grant, TokenSpec, User};
 pub(crate) use self::view::{Draft, Feed, Source, ViewKey};
 
 /// Whose credential the API server has accepted.

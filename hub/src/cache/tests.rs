@@ -90,9 +90,7 @@ fn get(state: &mut State, name: &str, version: Version) {
 }
 
 fn pod(state: &mut State) -> Identity {
-    let bearer = Bearer::new("opaque");
-    state.trust(&bearer, NOW);
-    bearer.identity()
+    state.trust("opaque", &User::default(), NOW)
 }
 
 #[test]
@@ -178,7 +176,7 @@ fn a_pods_unused_view_is_collected_and_the_kubelets_is_fetched_again() {
         view(Identity::Node, ""),
         view(pod, "labelSelector=a"),
         view(pod, "labelSelector=b"),
-        view(Bearer::new("gone").identity(), ""),
+        view(Identity::Account(Digest::of(b"gone")), ""),
     ];
     for key in [&kubelets, &unused, &watched, &tokenless] {
         list(&mut state, key, 1, &[]);
@@ -262,22 +260,41 @@ fn a_token_for_another_audience_is_repeated_but_opens_nothing() {
         };
         state.record_grant(&spec, token.into(), NOW, NOW);
         assert_eq!(state.grant(&spec).unwrap().token, token);
-        assert_eq!(state.is_trusted(&Bearer::new(token)), trusted);
+        assert_eq!(state.holder(Bearer::new(token)).is_some(), trusted);
     }
+}
+
+fn with_claims(claims: serde_json::Value, signature: &str) -> String {
+    use base64::prelude::*;
+    let claims = BASE64_URL_SAFE_NO_PAD.encode(claims.to_string());
+    format!("e30.{claims}.{signature}")
+}
+
+#[test]
+fn tokens_share_an_identity_only_if_the_api_server_bears_out_their_claims() {
+    let claims = json!({"sub": "app", "kubernetes.io": {"serviceaccount": {"uid": "1"}}});
+    let mut state = State::new(sealer(), LIMITS);
+    let mut identity = |signature: &str, username: &str, uid: &str| {
+        let (username, uid) = (username.into(), uid.into());
+        let token = with_claims(claims.clone(), signature);
+        state.trust(&token, &User { username, uid }, NOW)
+    };
+    let account = identity("AAAA", "app", "1");
+    assert_eq!(identity("BBBB", "app", "1"), account);
+    for (username, uid) in [("other", "1"), ("app", "2"), ("", "")] {
+        assert_ne!(identity("CCCC", username, uid), account);
+    }
+    assert_eq!(state.name_of(account), "app");
 }
 
 #[test]
 fn a_token_that_expires_online_is_forgotten() {
-    use base64::prelude::*;
-    let bearer = Bearer::new(&format!(
-        "e30.{}.e30",
-        BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp":100}"#)
-    ));
+    let token = with_claims(json!({"exp": 100}), "e30");
     let mut state = State::new(sealer(), LIMITS);
-    state.trust(&bearer, NOW);
+    state.trust(&token, &User::default(), NOW);
     for (second, trusted) in [(99, true), (101, false)] {
         state.expire_tokens(Timestamp::from_second(second).unwrap());
-        assert_eq!(state.is_trusted(&bearer), trusted);
+        assert_eq!(state.holder(Bearer::new(&token)).is_some(), trusted);
     }
 }
 

@@ -18,13 +18,24 @@ const MAX_TOKENS_PER_HOLDER: usize = 16;
 const MAX_TOKENS: usize = 8192;
 const MAX_GRANTS: usize = 4096;
 
-/// A token as a caller presents it. What it claims is not believed until the API server accepts it.
-#[derive(Clone, Debug)]
-pub(crate) struct Bearer {
-    digest: Digest,
-    identity: Identity,
-    expires: Option<Timestamp>,
-    pod_uid: Option<String>,
+/// A token as a caller presents it, by its digest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Bearer(Digest);
+
+/// Whose a token is, by the API server's word. Empty if the server would not say.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct User {
+    pub(crate) username: String,
+    pub(crate) uid: String,
+}
+
+/// What is on record of a token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Holder {
+    pub(crate) identity: Identity,
+    /// False for a token that an earlier release took on its own claims.
+    pub(crate) is_proven: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,6 +46,9 @@ pub(super) struct Token {
     /// Whether this node's kubelet asked for it, so that its pod is one of this node's.
     issued_here: bool,
     learned: Timestamp,
+    /// The user that the API server named. Earlier releases did not ask.
+    #[serde(default)]
+    user: Option<String>,
 }
 
 /// What the kubelet asks for in a `TokenRequest`.
@@ -59,24 +73,45 @@ pub(crate) struct Grant {
 
 impl Bearer {
     pub(crate) fn new(token: &str) -> Self {
-        let digest = Digest::of(token.as_bytes());
+        Self(Digest::of(token.as_bytes()))
+    }
+}
+
+impl Token {
+    /// Tokens share an identity only if `user` bears out their claim to a service account. Any
+    /// other is an identity of its own, and so opens only what it has read itself.
+    fn new(token: &str, user: &User, issued_here: bool, now: Timestamp) -> Self {
         let claims = claims(token).unwrap_or_default();
-        let kubernetes = &claims["kubernetes.io"];
-        let account = kubernetes["serviceaccount"]["uid"].as_str();
+        let is_account = !user.uid.is_empty()
+            && claims["sub"] == user.username
+            && claims["kubernetes.io"]["serviceaccount"]["uid"] == user.uid;
+        let pod_uid = claims["kubernetes.io"]["pod"]["uid"].as_str();
         Self {
-            digest,
-            identity: Identity::Account(account.map_or(digest, |uid| {
-                Digest::of_value(&(&claims["iss"], &claims["sub"], uid))
-            })),
-            expires: claims["exp"]
-                .as_i64()
+            identity: Identity::Account(match is_account {
+                true => Digest::of_value(&(&claims["iss"], &claims["sub"], &user.uid)),
+                false => Bearer::new(token).0,
+            }),
+            expires: (claims["exp"].as_i64())
                 .and_then(|second| Timestamp::from_second(second).ok()),
-            pod_uid: kubernetes["pod"]["uid"].as_str().map(str::to_owned),
+            pod_uid: pod_uid.filter(|_| is_account).map(str::to_owned),
+            issued_here,
+            learned: now,
+            user: Some(user.username.clone()),
         }
     }
 
-    pub(crate) fn identity(&self) -> Identity {
-        self.identity
+    fn is_proven(&self) -> bool {
+        self.issued_here || self.user.is_some()
+    }
+}
+
+/// The claims of a token that came from the API server itself are its word.
+fn issued_to(token: &str) -> User {
+    let claims = claims(token).unwrap_or_default();
+    let text = |claim: &serde_json::Value| claim.as_str().unwrap_or_default().to_owned();
+    User {
+        username: text(&claims["sub"]),
+        uid: text(&claims["kubernetes.io"]["serviceaccount"]["uid"]),
     }
 }
 
@@ -92,21 +127,41 @@ fn claims(token: &str) -> Option<serde_json::Value> {
 }
 
 impl State {
-    /// The API server has accepted the token.
-    pub(crate) fn trust(&mut self, bearer: &Bearer, now: Timestamp) {
-        if !self.is_trusted(bearer) {
-            self.learn(bearer, false, now);
-        }
+    /// The API server has said whose the token is.
+    pub(crate) fn trust(&mut self, token: &str, user: &User, now: Timestamp) -> Identity {
+        let record = Token::new(token, user, false, now);
+        let identity = record.identity;
+        self.learn(Bearer::new(token), record);
+        identity
     }
 
     /// The API server has refused the token.
-    pub(crate) fn distrust(&mut self, bearer: &Bearer) {
-        self.tokens.remove(&mut self.journal, &bearer.digest.0);
+    pub(crate) fn distrust(&mut self, bearer: Bearer) {
+        self.tokens.remove(&mut self.journal, &bearer.0.0);
     }
 
     /// Expiry plays no part: offline, nobody can get a newer token.
-    pub(crate) fn is_trusted(&self, bearer: &Bearer) -> bool {
-        self.tokens.contains_key(&bearer.digest.0)
+    pub(crate) fn holder(&self, bearer: Bearer) -> Option<Holder> {
+        self.tokens.get(&bearer.0.0).map(|token| Holder {
+            identity: token.identity,
+            is_proven: token.is_proven(),
+        })
+    }
+
+    /// What to call an identity in a log.
+    pub(crate) fn name_of(&self, identity: Identity) -> String {
+        if identity == Identity::Node {
+            return "the node".into();
+        }
+        let tokens = (self.tokens.values()).filter(|token| token.identity == identity);
+        let mut names = tokens.filter_map(|token| token.user.clone());
+        (names.find(|name| !name.is_empty())).unwrap_or_else(|| "an unnamed token".into())
+    }
+
+    /// Call after an hour online, in which each token in use has been reviewed.
+    pub(crate) fn forget_unproven_tokens(&mut self) {
+        self.tokens
+            .retain(&mut self.journal, |_, token| token.is_proven());
     }
 
     pub(crate) fn record_grant(
@@ -118,7 +173,10 @@ impl State {
     ) {
         // A token for another audience is no credential for the API.
         if spec.audiences.is_empty() {
-            self.learn(&Bearer::new(&token), true, now);
+            self.learn(
+                Bearer::new(&token),
+                Token::new(&token, &issued_to(&token), true, now),
+            );
         }
         let grant = Grant {
             token,
@@ -198,9 +256,9 @@ impl State {
         });
     }
 
-    fn learn(&mut self, bearer: &Bearer, issued_here: bool, now: Timestamp) {
+    fn learn(&mut self, bearer: Bearer, new: Token) {
         let same_holder =
-            |token: &Token| token.identity == bearer.identity && token.pod_uid == bearer.pod_uid;
+            |token: &Token| token.identity == new.identity && token.pod_uid == new.pod_uid;
         let holder_is_full = self
             .tokens
             .values()
@@ -218,14 +276,6 @@ impl State {
                 self.tokens.remove(&mut self.journal, &oldest);
             }
         }
-        let token = Token {
-            identity: bearer.identity,
-            expires: bearer.expires,
-            pod_uid: bearer.pod_uid.clone(),
-            issued_here,
-            learned: now,
-        };
-        self.tokens
-            .insert(&mut self.journal, bearer.digest.0, token);
+        self.tokens.insert(&mut self.journal, bearer.0.0, new);
     }
 }

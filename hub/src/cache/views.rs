@@ -191,7 +191,7 @@ impl State {
         }
     }
 
-    pub(super) fn remove_view(&mut self, key: &ViewKey) {
+    pub(crate) fn remove_view(&mut self, key: &ViewKey) {
         if let Some(view) = self.views.remove(key) {
             view.erase(&mut self.objects, &mut self.journal);
         }

@@ -16,7 +16,8 @@ pub(crate) enum Peer {
 #[derive(Clone, Debug)]
 pub(super) enum Caller {
     Node,
-    Bearer(Bearer),
+    /// With its identity, once the API server has named it.
+    Bearer(Bearer, Option<Identity>),
     Anonymous,
     /// One whose rights the hub cannot tell: it impersonates, or its credential has an odd form.
     Opaque {
@@ -35,18 +36,18 @@ impl Caller {
             return Self::Opaque { as_node };
         }
         match authorization.map(|value| value.to_str().ok().and_then(bearer_token)) {
-            Some(Some(token)) => Self::Bearer(Bearer::new(token)),
+            Some(Some(token)) => Self::Bearer(Bearer::new(token), None),
             Some(None) => Self::Opaque { as_node },
             None if as_node => Self::Node,
             None => Self::Anonymous,
         }
     }
 
-    /// Who it is if the API server accepts its credential.
+    /// Who it is by the API server's word.
     pub(super) fn identity(&self) -> Option<Identity> {
         match self {
             Self::Node => Some(Identity::Node),
-            Self::Bearer(bearer) => Some(bearer.identity()),
+            Self::Bearer(_, identity) => *identity,
             Self::Anonymous | Self::Opaque { .. } => None,
         }
     }
@@ -57,7 +58,7 @@ impl Caller {
 }
 
 /// The API server checks only the first word after `Bearer`, so no more may be believed.
-fn bearer_token(authorization: &str) -> Option<&str> {
+pub(super) fn bearer_token(authorization: &str) -> Option<&str> {
     let (scheme, token) = authorization.split_once(' ')?;
     let is_one_word = !token.is_empty() && !token.contains(char::is_whitespace);
     (scheme.eq_ignore_ascii_case("bearer") && is_one_word).then_some(token)

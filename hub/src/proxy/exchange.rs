@@ -72,6 +72,46 @@ impl Exchange {
         Self::new(proxy, Peer::Node, head)
     }
 
+    /// Learns whose the caller's token is. An answer's status cannot tell: the API server answers
+    /// some requests before it authenticates.
+    pub(super) async fn identify(&mut self) {
+        let Caller::Bearer(bearer, _) = self.caller else {
+            return;
+        };
+        let holder = self.proxy.cache.lock().holder(bearer);
+        let identity = match holder {
+            Some(holder) if holder.is_proven => Some(holder.identity),
+            _ => Box::pin(self.review()).await,
+        };
+        self.caller = Caller::Bearer(bearer, identity);
+    }
+
+    async fn review(&self) -> Option<Identity> {
+        let json = Encoding::Json.media_type();
+        let mut review = self.derive("/apis/authentication.k8s.io/v1/selfsubjectreviews", json)?;
+        review.head.method = Method::POST;
+        review.head.headers.remove(CONTENT_LENGTH);
+        (review.head.headers).insert(CONTENT_TYPE, HeaderValue::from_static(json));
+        let fetched = review.fetch(Payload::Whole("{}".into())).await?;
+        let user = match fetched.reply.status().as_u16() {
+            201 => {
+                let mut review: serde_json::Value =
+                    serde_json::from_slice(&fetched.content?.1).ok()?;
+                serde_json::from_value(review.pointer_mut("/status/userInfo")?.take()).ok()?
+            }
+            403 | 404 => crate::cache::User::default(),
+            _ => return None,
+        };
+        let token =
+            super::caller::bearer_token(header(&self.head.headers, &http::header::AUTHORIZATION))?;
+        Some(
+            self.proxy
+                .cache
+                .lock()
+                .trust(token, &user, Timestamp::now()),
+        )
+    }
+
     /// Another GET by the same caller.
     pub(super) fn derive(&self, target: &str, accept: &str) -> Option<Self> {
         let mut derived = self.clone();
@@ -111,12 +151,10 @@ impl Exchange {
     pub(super) async fn send(&self, payload: Payload) -> Option<Reply> {
         let sent = self.channel().send(&self.head, payload).await;
         let reply = sent.inspect_err(|cause| tracing::debug!(%cause, path = self.head.uri.path(), "no answer from upstream")).ok()?;
-        if let Caller::Bearer(bearer) = &self.caller {
-            match reply.status().as_u16() {
-                200..300 | 403 | 404 => self.proxy.cache.lock().trust(bearer, Timestamp::now()),
-                401 => self.proxy.cache.lock().distrust(bearer),
-                _ => {}
-            }
+        if let Caller::Bearer(bearer, _) = self.caller
+            && reply.status() == StatusCode::UNAUTHORIZED
+        {
+            self.proxy.cache.lock().distrust(bearer);
         }
         Some(reply)
     }
@@ -134,10 +172,11 @@ impl Exchange {
     pub(super) fn offline_identity(&self) -> Result<Identity, Refusal> {
         match &self.caller {
             Caller::Node => Ok(Identity::Node),
-            Caller::Bearer(bearer) if self.proxy.cache.lock().is_trusted(bearer) => {
-                Ok(bearer.identity())
+            Caller::Bearer(bearer, _) => {
+                let holder = self.proxy.cache.lock().holder(*bearer);
+                Ok(holder.ok_or(Refusal::Unauthorized)?.identity)
             }
-            Caller::Bearer(_) | Caller::Anonymous => Err(Refusal::Unauthorized),
+            Caller::Anonymous => Err(Refusal::Unauthorized),
             Caller::Opaque { .. } => Err(Refusal::Offline),
         }
     }

@@ -97,7 +97,7 @@ impl Proxy {
 
     pub(crate) async fn handle(self: Arc<Self>, peer: Peer, request: Request<Incoming>) -> Reply {
         let (head, body) = request.into_parts();
-        let exchange = Exchange::new(self.clone(), peer, head);
+        let mut exchange = Exchange::new(self.clone(), peer, head);
         let answer = async {
             let slot = match exchange.caller.identity() {
                 Some(Identity::Node) => None,
@@ -108,6 +108,10 @@ impl Proxy {
                         .map_err(|_| Refusal::Busy)?,
                 ),
             };
+            if slot.is_some() {
+                self.cache.loaded().await;
+                exchange.identify().await;
+            }
             let reply = routing::around(exchange, read_body(body).await?, dispatch).await?;
             Ok::<_, Refusal>(reply.map(|body| crate::body::holding(body, slot)))
         };

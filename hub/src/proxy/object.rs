@@ -14,7 +14,8 @@ use crate::cache::{Identity, Lookup};
 
 pub(super) async fn get(exchange: &Exchange, target: &Target) -> Result<Reply, Refusal> {
     let Some(identity) = exchange.caller.identity() else {
-        return exchange.pass_through(Payload::empty()).await;
+        let reply = exchange.send(Payload::empty()).await;
+        return reply.map_or_else(|| get_offline(exchange, target), Ok);
     };
     let Some(fetched) = exchange.fetch(Payload::empty()).await else {
         return get_offline(exchange, target);
@@ -42,7 +43,7 @@ pub(super) async fn get(exchange: &Exchange, target: &Target) -> Result<Reply, R
         StatusCode::NOT_FOUND => cache
             .lock()
             .record_get(identity, target, None, Timestamp::now()),
-        StatusCode::FORBIDDEN => cache.lock().forbid(identity, &target.scope()),
+        StatusCode::FORBIDDEN => drop(cache.lock().forbid(identity, &target.scope())),
         _ => {}
     }
     Ok(fetched.reply)

@@ -41,6 +41,7 @@ async fn while_online(hub: &Exchange, minutes_online: &mut u32) {
         *minutes_online += 1;
         if *minutes_online >= MINUTES_BETWEEN_COLLECTIONS {
             (*minutes_online, has_discovery) = (0, false);
+            cache.lock().forget_unproven_tokens();
             due.extend(cache.lock().collect(Timestamp::now()));
         }
         for key in due {

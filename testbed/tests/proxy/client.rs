@@ -129,14 +129,13 @@ impl Client {
         target: &str,
         body: Vec<u8>,
     ) -> Result<Request<Full<Bytes>>> {
-        let origin = if self.authority.is_some() {
-            format!("https://{}", self.address)
-        } else {
-            String::new()
-        };
+        let mut uri = http::Uri::builder().path_and_query(target);
+        if self.authority.is_some() {
+            uri = uri.scheme("https").authority(self.address.to_string());
+        }
         let mut request = Request::builder()
             .method(method)
-            .uri(origin + target)
+            .uri(uri.build()?)
             .body(body.into())?;
         *request.headers_mut() = self.headers.clone();
         Ok(request)

@@ -125,6 +125,17 @@ impl Edge {
         Ok(client)
     }
 
+    /// Takes an account's rights away, with no word of it passing through the hub.
+    pub async fn unbind(&self, account: &str, client: &Client) -> Result<()> {
+        let binding = format!("{}/{account}", self.role_bindings());
+        self.admin
+            .call("DELETE", &binding, &Value::Null)
+            .await?
+            .ok();
+        self.until_code(&self.directly(client), &self.path("configmaps"), 403)
+            .await
+    }
+
     pub fn role_bindings(&self) -> String {
         format!(
             "/apis/rbac.authorization.k8s.io/v1/namespaces/{}/rolebindings",

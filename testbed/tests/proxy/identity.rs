@@ -5,7 +5,7 @@ use base64::prelude::*;
 use holdfast_testbed::NodeSpec;
 use serde_json::{Value, json};
 
-use crate::client::Client;
+use crate::client::{Client, text};
 use crate::edge::{DAY, Edge, spec};
 
 async fn user_of(client: &Client) -> Result<Value> {
@@ -19,7 +19,7 @@ async fn user_of(client: &Client) -> Result<Value> {
     Ok(review.ok()["status"]["userInfo"]["username"].take())
 }
 
-fn token_of(client: &Client) -> &str {
+pub fn token_of(client: &Client) -> &str {
     client.headers["authorization"]
         .to_str()
         .unwrap()
@@ -230,5 +230,46 @@ async fn tokens_are_repeated_offline_and_die_with_their_pods() -> Result<()> {
     );
     edge.heal().await?;
     assert_ne!(issue(&request(&stays, Value::Null)).await?, token);
+    edge.finish().await
+}
+
+#[tokio::test]
+async fn an_answer_that_needs_no_authentication_vouches_for_no_token() -> Result<()> {
+    let edge = Edge::start("unsigned").await?;
+    let secrets = edge.path("secrets");
+    let (signed, _) = token_of(&edge.pod).rsplit_once('.').unwrap();
+    let unsigned = edge.pod.with_token(&format!("{signed}.AAAA"));
+    assert_eq!(edge.pod.code(&secrets).await?, 200);
+    assert_eq!(unsigned.call("OPTIONS", "*", &Value::Null).await?.code, 200);
+    edge.cut().await?;
+    assert_eq!(unsigned.code(&secrets).await?, 401);
+    assert_eq!(edge.pod.code(&secrets).await?, 200);
+    edge.finish().await
+}
+
+#[tokio::test]
+async fn a_cached_page_goes_only_to_a_caller_whom_the_server_still_allows() -> Result<()> {
+    let edge = Edge::start("pages").await?;
+    let (demoted, maps) = (edge.account("demoted").await?, edge.path("configmaps"));
+    edge.config_map("a", json!({}), 1).await?;
+    for client in [&edge.pod, &demoted] {
+        client.get(&maps).await?.ok();
+    }
+    edge.cut().await?;
+    let mut next_pages = Vec::new();
+    for client in [&edge.pod, &demoted] {
+        let first = client.get(&format!("{maps}?limit=1")).await?.ok();
+        next_pages.push(format!(
+            "{maps}?limit=1&continue={}",
+            text(&first, "continue")
+        ));
+    }
+    edge.unbind("demoted", &demoted).await?;
+    edge.heal().await?;
+    assert_eq!(
+        edge.pod.get(&next_pages[0]).await?.names(),
+        ["kube-root-ca.crt"]
+    );
+    assert_eq!(demoted.code(&next_pages[1]).await?, 403);
     edge.finish().await
 }

@@ -25,20 +25,20 @@ pub(super) async fn answer(
     scope: Scope,
     options: &ListOptions,
 ) -> Result<Reply, Refusal> {
-    let Some(identity) = exchange.caller.identity() else {
-        return exchange.pass_through(Payload::empty()).await;
-    };
     let is_own_page = options
         .continue_token
         .as_deref()
         .is_some_and(offline::is_own_token);
     let reply = if is_own_page {
-        None
+        refusal_of(exchange, &scope).await
     } else {
         exchange.send(Payload::empty()).await
     };
     let Some(reply) = reply else {
         return offline::answer(exchange, &scope, options);
+    };
+    let Some(identity) = exchange.caller.identity() else {
+        return Ok(reply);
     };
     if reply.status() == StatusCode::FORBIDDEN {
         exchange.proxy.cache.lock().forbid(identity, &scope);
@@ -73,6 +73,13 @@ pub(super) async fn answer(
         })
     };
     Ok(reply.map(|body| body.map_frame(record).boxed_unsync()))
+}
+
+/// Only the cache can go on from one of its own pages, but a server that answers says who may.
+async fn refusal_of(exchange: &Exchange, scope: &Scope) -> Option<Reply> {
+    let first = exchange.derive(&(scope.list_target() + "&limit=1"), "application/json")?;
+    let reply = first.send(Payload::empty()).await?;
+    matches!(reply.status().as_u16(), 401 | 403).then_some(reply)
 }
 
 /// A protobuf list starts with its length, so one that is changed cannot be sent as it comes.
