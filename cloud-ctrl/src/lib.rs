@@ -13,6 +13,8 @@ mod election;
 mod engine;
 mod error;
 mod events;
+#[cfg(test)]
+mod format_1;
 mod guard;
 mod ipam;
 mod listener;

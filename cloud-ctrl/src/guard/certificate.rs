@@ -134,3 +134,18 @@ impl Generation {
         Some(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_1_secret_is_read_whole() {
+        let fixture = include_str!("../../../fixtures/format-1/cloud.json");
+        let released = &serde_json::from_str::<Value>(fixture).unwrap()["webhookSecret"];
+        let secret = serde_json::from_value(released.clone()).unwrap();
+        let generation = Generation::read(&secret).unwrap();
+        assert!(generation.certified_key().is_some());
+        assert_eq!(generation.manifest(None)["data"], released["data"]);
+    }
+}

@@ -68,6 +68,13 @@ mod tests {
         assert_eq!(connecting.map(after), [100, 100, 200, 400, 3000, 3000]);
     }
 
+    /// Only a clock could see from outside whether this file was read.
+    #[test]
+    fn the_format_1_file_is_recalled() {
+        let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/format-1/uplink");
+        assert!(recall(Path::new(file)) < LONGEST);
+    }
+
     #[tokio::test]
     async fn the_next_start_recalls_it_unless_the_file_is_damaged() {
         let dir = tempfile::tempdir().unwrap();

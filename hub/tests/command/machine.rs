@@ -37,6 +37,14 @@ pub fn certificate(user: &str) -> (String, String) {
     (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
 }
 
+/// cargo names it, but a shell between the two drops that variable, whose name has a hyphen. A
+/// test's own executable is in `deps`, below the programs.
+pub fn program(name: &str) -> PathBuf {
+    let named = std::env::var_os(format!("CARGO_BIN_EXE_{name}")).map(PathBuf::from);
+    let own = std::env::current_exe().unwrap();
+    named.unwrap_or_else(|| own.parent().unwrap().with_file_name(name))
+}
+
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + PATIENCE;
     while !holds() {
@@ -181,7 +189,7 @@ users:
     }
 
     fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_holdfast-hub"));
+        let mut command = Command::new(program("holdfast-hub"));
         command
             .args(["run", "--config"])
             .arg(self.path("hub.yaml"))

@@ -4,6 +4,7 @@
 
 mod caller;
 mod certificates;
+mod format_1;
 mod guard;
 mod holds;
 mod outages;
