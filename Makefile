@@ -6,7 +6,7 @@ CARGO := env cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 TESTBED := $(TARGET)/debug/holdfast-testbed
 
-.PHONY: manifests bench drill test lint build setup
+.PHONY: manifests bench long drill test lint build setup
 
 # A tour of the policy table on a real control plane.
 drill: build
@@ -16,6 +16,10 @@ drill: build
 test: build
 	$(CARGO) test --workspace --locked --no-fail-fast --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/as-root.sh"]'
 	scripts/as-root.sh $(TESTBED) drill --all --html $(TARGET)/drills.html --junit $(TARGET)/drills.xml
+
+# Long drills and sweeps, which `test` leaves out.
+long: build
+	release=$$(scripts/build-release.sh) && HOLDFAST_TESTBED_RELEASE=$$release scripts/as-root.sh $(TESTBED) drill testbed/drills/long/upgrade.yaml
 
 # Release builds beside nginx and kubectl proxy; see docs/performance.md. `make bench ARGS=--all`.
 bench: setup

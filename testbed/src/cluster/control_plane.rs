@@ -14,7 +14,7 @@ use crate::addresses::{
 };
 use crate::host::{Process, Request, Service};
 use crate::pki::{YEAR, new_key, user_in_file};
-use crate::{folder, tools, wait};
+use crate::{folder, wait};
 
 pub(super) const ETCD: SocketAddr = loopback(2379);
 pub(super) const ADMIN: &str = "admin";
@@ -238,7 +238,7 @@ impl Cluster {
         if replicas == 0 {
             return Ok(());
         }
-        let program = self.program("holdfast-ctrl", tools::holdfast)?;
+        let program = self.program_on(CLOUD, "holdfast-ctrl")?;
         let token = self.token(CTRL_NAMESPACE, "holdfast-ctrl").await?;
         let kubeconfig = self.write_cloud_kubeconfig("holdfast-ctrl", json!({"token": token}))?;
         let mut backends = Vec::new();

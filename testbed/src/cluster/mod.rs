@@ -8,6 +8,7 @@ mod manifests;
 mod node_processes;
 mod nodes;
 mod options;
+mod programs;
 mod real_nodes;
 mod sockets;
 

@@ -152,7 +152,7 @@ impl Cluster {
         let config = patched(config, &spec.hub_config);
         let path = disk.0.join("hub.yaml");
         folder::write(&path, serde_json::to_vec_pretty(&config)?)?;
-        Ok(Service::new(self.program("holdfast-hub", tools::holdfast)?)
+        Ok(Service::new(self.program_on(&spec.name, "holdfast-hub")?)
             .arguments(["run"])
             .file("config", path))
     }

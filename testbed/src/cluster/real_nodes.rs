@@ -121,8 +121,9 @@ impl Cluster {
             .flag("conntrack-max-per-core", 0)
             .flag("oom-score-adj", 0)
             .after(disk.join(IMAGES_LOADED));
+        let ipam = self.program_on(&spec.name, "holdfast-ipam")?;
         Ok([
-            (Process::Containerd, containerd(&disk, spec, host)?),
+            (Process::Containerd, containerd(&disk, spec, host, &ipam)?),
             (Process::Kubelet, kubelet),
             (Process::KubeProxy, kube_proxy),
         ])
@@ -177,7 +178,7 @@ pub(crate) fn check_machine() -> Result<()> {
     tools::cni_plugins().map(drop)
 }
 
-fn containerd(disk: &Path, spec: &NodeSpec, host: &HostStatus) -> Result<Service> {
+fn containerd(disk: &Path, spec: &NodeSpec, host: &HostStatus, ipam: &Path) -> Result<Service> {
     let plugins = disk.join("var/lib/cni/bin");
     folder::make_private(&plugins)?;
     for plugin in fs::read_dir(tools::cni_plugins()?)?.flatten() {
@@ -188,7 +189,7 @@ fn containerd(disk: &Path, spec: &NodeSpec, host: &HostStatus) -> Result<Service
     }
     let own_plugin = plugins.join("holdfast-ipam");
     if !own_plugin.exists() {
-        std::os::unix::fs::symlink(tools::holdfast("holdfast-ipam")?, own_plugin)?;
+        std::os::unix::fs::symlink(ipam, own_plugin)?;
     }
     let bridge = json!({
         "type": "bridge",

@@ -30,6 +30,8 @@ pub(super) struct Drill {
     pub name: String,
     pub summary: String,
     pub holdfast: bool,
+    /// Whether every hub and the controller start as an earlier release's.
+    pub release: bool,
     pub nodes: Vec<Member>,
     pub newcomers: Option<Newcomers>,
     pub pools: Vec<String>,
@@ -80,6 +82,7 @@ impl Drill {
             name: name.to_owned(),
             summary: file.summary.unwrap_or_default().trim().to_owned(),
             holdfast: file.topology.holdfast,
+            release: file.topology.release,
             nodes,
             newcomers: file.topology.newcomers,
             pools,
@@ -97,11 +100,16 @@ impl Drill {
 
     /// Whether other drills must keep off its control plane.
     pub fn needs_own_control_plane(&self) -> bool {
-        let disturbs =
-            |step: &Line<Step>| matches!(step.meaning, Step::Cloud(..) | Step::Run { .. });
+        let disturbs = |step: &Line<Step>| {
+            matches!(
+                step.meaning,
+                Step::Cloud(..) | Step::Run { .. } | Step::Switch { .. }
+            )
+        };
         self.steps.iter().any(disturbs)
             || self.nodes.iter().any(|node| node.real)
             || self.newcomers.is_some()
+            || self.release
             || !self.workload.manifests.is_empty()
     }
 }

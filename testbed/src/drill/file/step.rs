@@ -29,6 +29,11 @@ pub(in crate::drill) enum Step {
         value: serde_json::Value,
     },
     Rebalance,
+    /// Restarts the nodes' hubs, or else the controller, from another build.
+    Switch {
+        nodes: Option<Nodes>,
+        to_release: bool,
+    },
     /// A shell command on nodes, or else on `cloud`.
     Run {
         nodes: Option<Nodes>,
@@ -148,6 +153,8 @@ const FORMS: &[Form<Step>] = &[
     Form { pattern: "slow NODES to DURATION with PERCENT loss", meaning: slow },
     Form { pattern: "kill|start|restart|freeze|thaw the hub|kubelet on NODES", meaning: signal },
     Form { pattern: "kill|start|restart|freeze|thaw ctrl|leading-ctrl|controller-manager|apiserver", meaning: cloud },
+    Form { pattern: "upgrade|downgrade ctrl", meaning: |w, _| Ok(Step::Switch { nodes: None, to_release: w[0] == "downgrade" }) },
+    Form { pattern: "upgrade|downgrade NODES", meaning: |w, scope| Ok(Step::Switch { nodes: Some(scope.nodes(w[1])?), to_release: w[0] == "downgrade" }) },
     Form { pattern: "set the clock of NODES DURATION ahead|behind", meaning: set_clock },
     Form { pattern: "move NODES to POOL", meaning: |w, scope| Ok(Step::Act(Action::Move { pool: Some(scope.pool(w[1])?) }, scope.nodes(w[0])?)) },
     Form { pattern: "add NODE to POOL", meaning: add },

@@ -38,6 +38,8 @@ pub(super) struct Topology {
     #[serde(default = "switched_on")]
     pub holdfast: bool,
     pub newcomers: Option<Newcomers>,
+    #[serde(default)]
+    pub release: bool,
 }
 
 /// Makes the nodes that `add` starts real, with these merge patches.

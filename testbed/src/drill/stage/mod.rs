@@ -4,6 +4,7 @@ mod commands;
 mod faults;
 mod objects;
 mod processes;
+mod release;
 mod workload;
 
 use std::sync::Arc;
@@ -70,6 +71,9 @@ impl<'a> Stage<'a> {
     /// Starts the nodes and the workload, and waits until all is well.
     pub async fn set_up(&mut self) -> Result<()> {
         let drill = self.drill;
+        if drill.release {
+            self.switch(None, true).await?;
+        }
         for pool in &drill.pools {
             self.create_pool(pool).await?;
             self.observer.watch_pool(pool);
@@ -102,6 +106,9 @@ impl<'a> Stage<'a> {
                 pool: pool.clone(),
             });
             self.observer.watch_node(name);
+            if self.drill.release {
+                self.install_release(name)?;
+            }
             let founder = self.drill.nodes.iter().any(|node| node.name == *name);
             let patches = self.drill.newcomers.clone().filter(|_| !founder);
             let patches = patches.unwrap_or_default();
@@ -152,6 +159,7 @@ impl<'a> Stage<'a> {
                 .await?;
             }
             Step::Configure { pool, key, value } => self.configure_pool(pool, key, value).await?,
+            Step::Switch { nodes, to_release } => self.switch(nodes.as_ref(), *to_release).await?,
             Step::Rebalance => self.rebalance().await?,
             Step::Run {
                 nodes,
