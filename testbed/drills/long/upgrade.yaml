@@ -62,10 +62,11 @@ steps:
   - cut all
   - await all are held
   # One failed probe makes an event that the kubelet hands over and forgets.
+  - run on edge-5 busybox wget -qO- 127.0.0.1:10267/status | grep queuedEvents >/run/queued
   - run on edge-5 in-container till sh -c 'echo made-in-the-dark >/tmp/new; mv /tmp/new /tmp/complaint'
   - await on edge-5 in-container till test -e /tmp/made
-  - wait 2 heartbeats
-  - await on edge-5 busybox wget -qO- 127.0.0.1:10267/status | grep '"queuedEvents":[1-9].*"unsaved":false'
+  - await on edge-5 busybox wget -qO- 127.0.0.1:10267/status | grep queuedEvents | grep -vFf /run/queued
+  - await on edge-5 busybox wget -qO- 127.0.0.1:10267/status | grep 'unsaved.*false'
 
   # It is upgraded and rebooted with no cloud, and its clients see what they saw.
   - upgrade edge-5
@@ -77,12 +78,12 @@ steps:
   - run on edge-5 in-container till cat /vault/token | cmp - /var/lib/vault-token
   - await on edge-5 in-container till timeout 5 wget -qO- shop | cmp - /var/lib/address
   - await on edge-5 in-container till kubectl get configmap settings -o jsonpath={.data.colour} | grep -x red
-  - run on edge-5 busybox wget -qO- 127.0.0.1:10267/status | grep '"state":"healthy"' | grep -v discarded
+  - run on edge-5 busybox wget -qO- 127.0.0.1:10267/status | tr -d '\n' | grep '"healthy"' | grep -v discarded
   - run on cloud test -z "$(kubectl -n $NAMESPACE get events | grep made-in-the-dark)"
   - upgrade edge-2, edge-4
   - heal all
   - await all are clean
-  - await on cloud kubectl -n $NAMESPACE get events | grep made-in-the-dark
+  - await on cloud kubectl -n $NAMESPACE get events | grep 'probe failed.*made-in-the-dark'
   - await on edge-5 in-container till cat /settings/colour | grep -x blue
   - await on edge-5 in-container till kubectl get configmap settings -o jsonpath={.data.colour} | grep -x blue
   - check the pods on edge-3, edge-4 are kept
