@@ -39,7 +39,7 @@ impl KubeletAccess {
     /// Writes the file unless it is right already, as it may be on a read-only disk.
     pub(crate) fn publish(&self, original: &Kubeconfig) -> Result<(), String> {
         let content = original.through_hub(self.listener, &self.listener_ca);
-        if std::fs::read(&self.file).is_ok_and(|old| old == content.as_bytes()) {
+        if crate::small_file::read(&self.file).is_ok_and(|old| old == content.as_bytes()) {
             return Ok(());
         }
         state_file::replace(&self.file, content.as_bytes()).map_err(|cause| {

@@ -19,6 +19,7 @@ mod pool;
 mod proxy;
 pub mod readiness;
 pub mod site;
+mod small_file;
 pub mod state_file;
 mod supervisor;
 pub mod systemd;

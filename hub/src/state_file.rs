@@ -38,7 +38,7 @@ pub enum Error {
 
 /// Reads a file of format `version`; `None` if there is no such file.
 pub fn load<T: DeserializeOwned>(path: &Path, version: u32) -> Result<Option<T>, Error> {
-    let bytes = match fs::read(path) {
+    let bytes = match crate::small_file::read(path) {
         Ok(bytes) => bytes,
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(cause) => return Err(io_error(path, cause)),

@@ -22,7 +22,7 @@ pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
 }
 
 pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>, Error> {
-    std::fs::read(path).map_err(|cause| {
+    crate::small_file::read(path).map_err(|cause| {
         Error::new(
             path,
             format!("cannot read it: {cause}; check the path and its permissions"),

@@ -16,6 +16,7 @@ use super::systemctl::{HUB, property};
 use crate::config::kubeconfig::Kubeconfig;
 use crate::config::{Listen, Server};
 use crate::node_credential::NodeCredential;
+use crate::small_file;
 use crate::uplink::Upstream;
 
 const UNIT_FOLDER: &str = "/etc/systemd/system";
@@ -75,7 +76,7 @@ pub(super) async fn before_uninstall(kubeconfig: &Path) -> Result<(), Error> {
     let networks = fs::read_dir(CNI_CONFIGURATIONS).into_iter().flatten();
     for network in networks.flatten().map(|entry| entry.path()) {
         require(
-            !fs::read_to_string(&network).is_ok_and(|text| text.contains("\"holdfast-ipam\"")),
+            !small_file::read_lossy(&network).is_ok_and(|text| text.contains("\"holdfast-ipam\"")),
             format!(
                 "{} takes pods' addresses from the hub; drain the node and change that file, or use --force",
                 network.display()

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Error;
-use crate::state_file;
+use crate::{small_file, state_file};
 
 const RECORD: &str = "/etc/holdfast/installed";
 const FORMAT: u32 = 1;
@@ -144,7 +144,13 @@ impl Addition {
     }
 
     fn is_edited(&self) -> bool {
-        fs::read(&self.path).is_ok_and(|now| now != self.content.as_bytes())
+        match small_file::read(&self.path) {
+            Ok(now) => now != self.content.as_bytes(),
+            Err(cause) => matches!(
+                cause.kind(),
+                ErrorKind::FileTooLarge | ErrorKind::InvalidInput
+            ),
+        }
     }
 }
 

@@ -20,7 +20,7 @@ impl Kubelet {
     pub(super) fn find() -> Result<Self, Error> {
         let process = Path::new("/proc").join(systemctl::property(KUBELET, "MainPID")?);
         let (Ok(line), Ok(folder)) = (
-            fs::read_to_string(process.join("cmdline")),
+            crate::small_file::read_lossy(&process.join("cmdline")),
             fs::read_link(process.join("cwd")),
         ) else {
             return Err(Error::Unfit(format!(

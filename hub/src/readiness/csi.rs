@@ -62,7 +62,7 @@ impl Gate {
             settings,
             sources: None,
             has_waited: false,
-            boot_id: std::fs::read_to_string(BOOT_ID).ok(),
+            boot_id: crate::small_file::read_lossy(BOOT_ID.as_ref()).ok(),
         }
     }
 

@@ -1,0 +1,5 @@
+//! Reads the files that people hand to Holdfast's programs.
+
+mod bounded;
+
+pub use bounded::read;
