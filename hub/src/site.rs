@@ -1,7 +1,4 @@
-//! What the hub does as a member of its site: certificates, its view of the cluster, and the pool.
-
-mod follow;
-mod own;
+//! Wires up what the hub does as a member of its site. Nothing here or below blocks its thread.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -11,17 +8,15 @@ use std::sync::Arc;
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
-pub use crate::pool::SiteStatus;
-pub(crate) use crate::pool::{PodPatch, Routing};
-pub(crate) use follow::{Cloud, Currency, Seen, follow};
-pub(crate) use own::{Failure, Own, answer};
-
+use crate::cloud::{Cloud, Own};
+use crate::config::{CsiSettings, IpamSettings};
 use crate::heartbeat::PoolEnd;
-use crate::identity::{Keeper, Purpose, Trust};
-use crate::ipam::{self, Addresses, IpamSettings};
-use crate::pool;
-use crate::readiness::{self, CsiSettings};
+use crate::identity::{Holder, Keeper, Purpose, Trust};
+use crate::ipam::{self, Addresses};
+use crate::pod_reports::Routing;
+pub use crate::pool::SiteStatus;
 use crate::uplink::Upstream;
+use crate::{mesh, pool, readiness};
 
 /// What the site's tasks need of the configuration.
 #[derive(Clone, Debug)]
@@ -79,32 +74,38 @@ pub async fn start(
     heartbeat: PoolEnd,
 ) -> Result<Site, Error> {
     let address = settings.peer_listen;
-    let listener = pool::listen(address).map_err(|cause| Error::Listen { address, cause })?;
+    let listener = mesh::listen(address).map_err(|cause| Error::Listen { address, cause })?;
     let trust = Arc::new(Trust::new(&upstream.cluster_ca())?);
-    let keep =
-        |purpose: Purpose| Keeper::start(purpose, &settings, trust.clone(), upstream.clone());
-    let identity = keep(Purpose::Identity);
-    let serving = keep(Purpose::Serving(settings.serving_addresses.clone()));
-    let cloud = Cloud::start(&settings.node_name, &upstream, &identity);
+    let holder = Holder {
+        node: settings.node_name.clone(),
+        folder: settings.state_dir.join("certificates"),
+        trust: trust.clone(),
+        upstream: upstream.clone(),
+    };
+    let identity = Keeper::start(Purpose::Identity, holder.clone()).await;
+    let serving = Keeper::start(Purpose::Serving(settings.serving_addresses), holder).await;
+    let hub_certificate = identity.certificate.clone();
+    let cloud = Cloud::start(&settings.node_name, &upstream, hub_certificate.clone());
     let own = Own {
         name: settings.node_name.clone(),
         cloud: cloud.clone(),
         upstream: upstream.clone(),
     };
     let addresses = ipam::start(own.clone(), &settings.state_dir, &settings.ipam);
-    readiness::start(own, settings.csi.clone(), addresses.clone());
-    let hub_certificate = identity.certificate.clone();
-    let (status, routing, surveyor) = pool::start(pool::Parts {
+    readiness::start(own, settings.csi, addresses.clone());
+
+    let tls = mesh::Tls::new(trust, hub_certificate.clone());
+    let mut services = mesh::Services::default();
+    let parts = pool::Parts {
         node_name: settings.node_name.as_str().into(),
-        file: settings.state_dir.join("pool"),
-        listener,
-        peer_port: address.port(),
-        trust,
+        state_dir: settings.state_dir,
+        links: mesh::Links::new(tls.clone(), address.port()),
         identity,
         cloud,
         uplink: upstream.state(),
-        heartbeat,
-    })?;
+    };
+    let (status, routing, surveyor) = pool::start(parts, heartbeat, &mut services).await;
+    mesh::serve(listener, &tls, services)?;
     Ok(Site {
         serving_certificate: serving.certificate,
         status,

@@ -85,6 +85,16 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
+/// Does `work` on `path` where a slow disk holds up no task.
+pub(crate) async fn off_thread<T: Send + 'static>(
+    path: &Path,
+    work: impl FnOnce(&Path) -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let owned = path.to_owned();
+    let outcome = tokio::task::spawn_blocking(move || work(&owned)).await;
+    outcome.map_err(|cause| io_error(path, cause.into()))?
+}
+
 fn header(version: u32, body: &str) -> String {
     format!(
         "holdfast {version} {:08x}",

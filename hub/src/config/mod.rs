@@ -1,6 +1,8 @@
 //! The hub's configuration file, and the kubelet's kubeconfig that it names.
 
 mod document;
+mod error;
+mod gates;
 pub mod kubeconfig;
 mod server;
 
@@ -11,29 +13,13 @@ use holdfast_proto::names::{ADMIN_PORT, KUBELET_PORT, PEER_PORT, PODS_PORT};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
+pub use self::error::Error;
+pub(crate) use self::gates::DEFAULT_RUN_DIR;
+pub use self::gates::{CsiSettings, IpamSettings};
 pub use self::server::Server;
-use crate::ipam::IpamSettings;
-use crate::readiness::CsiSettings;
 
 /// Where the configuration is unless a flag says otherwise.
 pub const DEFAULT_PATH: &str = "/etc/holdfast/hub.yaml";
-
-/// A file that the operator must mend. A retry does not help.
-#[derive(Debug, thiserror::Error)]
-#[error("{}: {problem}", path.display())]
-pub struct Error {
-    path: PathBuf,
-    problem: String,
-}
-
-impl Error {
-    pub(crate) fn new(path: &Path, problem: impl Into<String>) -> Self {
-        Self {
-            path: path.to_owned(),
-            problem: problem.into(),
-        }
-    }
-}
 
 /// The configuration file. Its paths are absolute once it is loaded.
 #[derive(Debug, Deserialize)]

@@ -12,23 +12,33 @@ use rustls::sign::CertifiedKey;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 
+use super::purpose::Purpose;
 use super::request::{self, Credential};
-use super::trust::Leaf;
-use super::{Purpose, Trust};
-use crate::site::Settings;
-use crate::state_file;
+use super::trust::{Leaf, Trust};
+use crate::journal::Journal;
+use crate::supervisor;
 use crate::uplink::{Uplink, Upstream};
 
-const FORMAT: u32 = 1;
 /// A new certificate is kept at least this long, whatever speaks against it.
 const SHORTEST_USE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
+/// A certificate, once there is one, and its successors.
+pub type Certificate = watch::Receiver<Option<Arc<CertifiedKey>>>;
+
+/// The node that certificates are kept for.
+#[derive(Clone)]
+pub struct Holder {
+    pub node: String,
+    pub folder: PathBuf,
+    pub trust: Arc<Trust>,
+    pub upstream: Upstream,
+}
+
 /// One certificate that is kept fresh. An expired one stays in use until its successor is there.
 #[derive(Clone, Debug)]
 pub struct Keeper {
-    /// The certificate, once there is one.
-    pub certificate: watch::Receiver<Option<Arc<CertifiedKey>>>,
+    pub certificate: Certificate,
     refused: Arc<Notify>,
 }
 
@@ -36,8 +46,6 @@ pub struct Keeper {
 enum Error {
     #[error(transparent)]
     Request(#[from] request::Error),
-    #[error(transparent)]
-    File(#[from] state_file::Error),
     #[error("it is not valid PEM: {0}")]
     Pem(#[from] pem::Error),
     #[error("it does not fit its key, or the kubeconfig's CA did not sign it: {0}")]
@@ -48,42 +56,33 @@ enum Error {
 
 struct Task {
     purpose: Purpose,
-    node: String,
-    file: PathBuf,
-    trust: Arc<Trust>,
-    upstream: Upstream,
+    holder: Holder,
+    journal: Journal<Credential>,
     sink: watch::Sender<Option<Arc<CertifiedKey>>>,
     refused: Arc<Notify>,
 }
 
 impl Keeper {
     /// Loads the stored certificate, if it is still this node's, and starts to keep it fresh.
-    pub fn start(
-        purpose: Purpose,
-        settings: &Settings,
-        trust: Arc<Trust>,
-        upstream: Upstream,
-    ) -> Self {
+    pub async fn start(purpose: Purpose, holder: Holder) -> Self {
         let (sink, certificate) = watch::channel(None);
         let refused = Arc::new(Notify::new());
-        let task = Task {
-            file: settings
-                .state_dir
-                .join("certificates")
-                .join(purpose.label()),
+        let (file, content) = (holder.folder.join(purpose.label()), purpose.description());
+        let (journal, mut earlier) = Journal::open(file, content).await;
+        let task = Arc::new(Task {
             purpose,
-            node: settings.node_name.clone(),
-            trust,
-            upstream,
+            holder,
+            journal,
             sink,
             refused: refused.clone(),
-        };
-        let stored = task.load().unwrap_or_else(|error| {
-            tracing::warn!(purpose = task.purpose.label(), %error, "replacing the stored certificate");
-            None
         });
+        if let Some(stored) = earlier.at_once() {
+            task.restore(&stored);
+        }
+        let waiting = task.clone();
+        supervisor::short_lived(async move { earlier.late().await.map(|it| waiting.restore(&it)) });
         if task.purpose != Purpose::Serving(Vec::new()) {
-            tokio::spawn(task.run(stored));
+            supervisor::restarting("certificate", move || task.clone().run());
         }
         Self {
             certificate,
@@ -98,9 +97,10 @@ impl Keeper {
 }
 
 impl Task {
-    fn load(&self) -> Result<Option<Leaf>, Error> {
-        let stored: Option<Credential> = state_file::load(&self.file, FORMAT)?;
-        stored.map(|credential| self.adopt(&credential)).transpose()
+    fn restore(&self, stored: &Credential) {
+        if let Err(error) = self.adopt(stored) {
+            tracing::warn!(purpose = self.purpose.label(), %error, "replacing the stored certificate");
+        }
     }
 
     fn adopt(&self, credential: &Credential) -> Result<Leaf, Error> {
@@ -114,13 +114,14 @@ impl Task {
         let end_entity = certified.end_entity_cert()?;
         let intermediates = certified.cert.get(1..).unwrap_or_default();
         let leaf = self
+            .holder
             .trust
             .verify(end_entity, intermediates, &self.purpose)?;
         let parsed = rustls::server::ParsedCertificate::try_from(end_entity)?;
         let names = |address: &IpAddr| {
             rustls::client::verify_server_name(&parsed, &ServerName::from(*address)).is_ok()
         };
-        if leaf.common_name != self.purpose.common_name(&self.node)
+        if leaf.common_name != self.purpose.common_name(&self.holder.node)
             || !self.purpose.addresses().iter().all(names)
         {
             return Err(Error::OtherName);
@@ -129,8 +130,9 @@ impl Task {
         Ok(leaf)
     }
 
-    async fn run(self, stored: Option<Leaf>) {
-        if let Some(leaf) = stored {
+    async fn run(self: Arc<Self>) {
+        let held = self.sink.borrow().clone();
+        if let Some(leaf) = held.and_then(|held| Leaf::read(held.cert.first()?)) {
             self.unless_refused(wall_clock_reaches(renewal_time(
                 leaf.not_before,
                 leaf.not_after,
@@ -157,7 +159,7 @@ impl Task {
         let backoff = ExponentialBuilder::new().with_max_delay(LONGEST_PAUSE);
         let backoff = backoff.without_max_times().with_jitter();
         let mut pauses = backoff.build();
-        let (mut uplink, mut reported) = (self.upstream.state(), String::new());
+        let (mut uplink, mut reported) = (self.holder.upstream.state(), String::new());
         loop {
             uplink.wait_for(|state| *state == Uplink::Up).await.ok();
             let error = match self.try_renew().await {
@@ -183,15 +185,10 @@ impl Task {
 
     async fn try_renew(&self) -> Result<Duration, Error> {
         let (credential, filed_at) =
-            request::obtain(&self.purpose, &self.node, &self.upstream).await?;
+            request::obtain(&self.purpose, &self.holder.node, &self.holder.upstream).await?;
         let leaf = self.adopt(&credential)?;
-        let (purpose, file) = (self.purpose.label(), self.file.clone());
-        tracing::info!(purpose, "got a new certificate");
-        tokio::task::spawn_blocking(move || {
-            if let Err(error) = state_file::store(&file, FORMAT, &credential) {
-                tracing::error!(purpose, %error, "the certificate will not survive a restart");
-            }
-        });
+        tracing::info!(purpose = self.purpose.label(), "got a new certificate");
+        self.journal.save(Some(credential));
         // Reckoned by the cloud's clock alone: with a wrong one here it could be due at once.
         let issued = filed_at.unwrap_or(leaf.not_before).max(leaf.not_before);
         let seconds = renewal_time(issued, leaf.not_after) - issued;

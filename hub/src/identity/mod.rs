@@ -1,9 +1,10 @@
 //! The certificates that the cluster signs for a hub: getting, keeping and checking them.
 
 mod keeper;
+mod purpose;
 mod request;
 mod trust;
 
-pub use keeper::Keeper;
-pub use request::Purpose;
-pub use trust::{Trust, hub_node};
+pub(crate) use self::keeper::{Certificate, Holder, Keeper};
+pub(crate) use self::purpose::Purpose;
+pub(crate) use self::trust::{Trust, hub_node};

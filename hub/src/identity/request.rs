@@ -1,6 +1,5 @@
 //! Asks the cluster for one certificate, through a CertificateSigningRequest.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use holdfast_proto::names;
@@ -14,44 +13,14 @@ use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, SanType};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::site::{Currency, Seen, follow};
+use super::purpose::Purpose;
+use crate::cloud::{Currency, Seen, follow};
 use crate::uplink::Upstream;
 
 /// A request that waits longer than this is mentioned in the log.
 const SLOW_APPROVAL: Duration = Duration::from_secs(60);
 
-/// What a certificate is for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// The hub's name before the API server and its peers.
-    Identity,
-    /// Serving pods, at these addresses.
-    Serving(Vec<IpAddr>),
-}
-
 impl Purpose {
-    /// The value of the request's label, and the name of the file.
-    pub fn label(&self) -> &'static str {
-        match self {
-            Self::Identity => names::CERTIFICATE_IDENTITY,
-            Self::Serving(_) => names::CERTIFICATE_SERVING,
-        }
-    }
-
-    pub(super) fn common_name(&self, node: &str) -> String {
-        match self {
-            Self::Identity => format!("{}{node}", names::HUB_USER_PREFIX),
-            Self::Serving(_) => format!("{}{node}", names::NODE_USER_PREFIX),
-        }
-    }
-
-    pub(super) fn addresses(&self) -> &[IpAddr] {
-        match self {
-            Self::Identity => &[],
-            Self::Serving(addresses) => addresses,
-        }
-    }
-
     fn request(
         &self,
         node: &str,
@@ -90,7 +59,7 @@ impl Purpose {
 }
 
 /// A certificate chain and its key, in PEM, as they are stored.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Credential {
     pub chain: String,
     pub key: String,

@@ -1,30 +1,20 @@
-//! Mutual TLS between hubs.
+//! Checks that the cluster signed a certificate.
 //!
-//! A hub's certificate is signed for client authentication only and names no address, so the stock
-//! verifiers do not fit. Expiry is not checked: a site may be cut off for longer than a certificate
-//! lives, its clocks may be wrong, and it is the roster that admits a peer.
+//! Expiry is not checked: a site may be cut off for longer than a certificate lives, its clocks may
+//! be wrong, and it is the roster that admits a peer.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_core::pool::NodeName;
 use holdfast_proto::names::{HUB_USER_PREFIX, HUBS_GROUP};
-use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
-use rustls::client::{ResolvesClientCert, Resumption};
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::server::{ClientHello, ResolvesServerCert};
-use rustls::sign::CertifiedKey;
-use rustls::version::TLS13;
-use rustls::{
-    CertificateError, ClientConfig, DistinguishedName, Error, OtherError, RootCertStore,
-    ServerConfig, SignatureScheme,
-};
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::{CertificateError, Error, OtherError, RootCertStore};
 use webpki::{EndEntityCert, KeyUsage};
 use x509_parser::x509::AttributeTypeAndValue;
 
-use super::{Keeper, Purpose};
+use super::purpose::Purpose;
 
 /// The cluster's certificate authorities.
 #[derive(Debug)]
@@ -43,7 +33,7 @@ pub(super) struct Leaf {
 }
 
 impl Leaf {
-    fn read(certificate: &CertificateDer<'_>) -> Option<Self> {
+    pub fn read(certificate: &CertificateDer<'_>) -> Option<Self> {
         let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
         let text = |part: &AttributeTypeAndValue<'_>| part.as_str().ok().map(str::to_owned);
         Some(Self {
@@ -112,115 +102,13 @@ impl Trust {
         Ok(leaf)
     }
 
-    /// Accepts any hub of the cluster.
-    pub fn server_config(self: &Arc<Self>, identity: &Keeper) -> Result<ServerConfig, Error> {
-        let verifier = HubVerifier {
-            trust: self.clone(),
-            expected: None,
-        };
-        let mut config = ServerConfig::builder_with_provider(self.provider.clone())
-            .with_protocol_versions(&[&TLS13])?
-            .with_client_cert_verifier(Arc::new(verifier))
-            .with_cert_resolver(Arc::new(identity.clone()));
-        config.alpn_protocols = vec![b"h2".to_vec()];
-        config.send_tls13_tickets = 0;
-        Ok(config)
-    }
-
-    /// Accepts the hub of `peer` alone.
-    pub fn client_config(
-        self: &Arc<Self>,
-        identity: &Keeper,
-        peer: NodeName,
-    ) -> Result<ClientConfig, Error> {
-        let verifier = HubVerifier {
-            trust: self.clone(),
-            expected: Some(peer),
-        };
-        let mut config = ClientConfig::builder_with_provider(self.provider.clone())
-            .with_protocol_versions(&[&TLS13])?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier))
-            .with_client_cert_resolver(Arc::new(identity.clone()));
-        config.alpn_protocols = vec![b"h2".to_vec()];
-        config.resumption = Resumption::disabled();
-        Ok(config)
-    }
-}
-
-#[derive(Debug)]
-struct HubVerifier {
-    trust: Arc<Trust>,
-    expected: Option<NodeName>,
-}
-
-impl HubVerifier {
-    fn check(
+    /// The node whose hub the cluster signed a certificate for.
+    pub fn verify_hub(
         &self,
         end_entity: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
-    ) -> Result<(), Error> {
-        let leaf = self
-            .trust
-            .verify(end_entity, intermediates, &Purpose::Identity)?;
-        let wanted = |node: NodeName| {
-            self.expected
-                .as_ref()
-                .is_none_or(|expected| *expected == node)
-        };
-        if leaf.hub_node().is_some_and(wanted) {
-            return Ok(());
-        }
-        Err(CertificateError::NotValidForName.into())
-    }
-}
-
-impl ServerCertVerifier for HubVerifier {
-    fn verify_server_cert(
-        &self,
-        end_entity: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        self.check(end_entity, intermediates)?;
-        Ok(ServerCertVerified::assertion())
-    }
-
-    crate::crypto::check_signatures_as_usual!(trust.provider.signature_verification_algorithms);
-}
-
-impl ClientCertVerifier for HubVerifier {
-    fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        &[]
-    }
-
-    fn verify_client_cert(
-        &self,
-        end_entity: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        _: UnixTime,
-    ) -> Result<ClientCertVerified, Error> {
-        self.check(end_entity, intermediates)?;
-        Ok(ClientCertVerified::assertion())
-    }
-
-    crate::crypto::check_signatures_as_usual!(trust.provider.signature_verification_algorithms);
-}
-
-impl ResolvesServerCert for Keeper {
-    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.certificate.borrow().clone()
-    }
-}
-
-impl ResolvesClientCert for Keeper {
-    fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
-        self.certificate.borrow().clone()
-    }
-
-    fn has_certs(&self) -> bool {
-        self.certificate.borrow().is_some()
+    ) -> Result<NodeName, Error> {
+        let leaf = self.verify(end_entity, intermediates, &Purpose::Identity)?;
+        Ok(leaf.hub_node().ok_or(CertificateError::NotValidForName)?)
     }
 }

@@ -23,7 +23,7 @@ pub(super) async fn get<T: DeserializeOwned>(admin: SocketAddr, path: &str) -> R
     let exchange = async {
         let stream = TokioIo::new(TcpStream::connect(admin).await?);
         let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-        tokio::spawn(connection);
+        crate::supervisor::short_lived(connection);
         let request = http::Request::get(path).header(http::header::HOST, admin.to_string());
         let response = sender.send_request(request.body(body::whole(""))?).await?;
         let answer = Limited::new(response.into_body(), MAX_ANSWER)

@@ -10,9 +10,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::contents::{Entry, Shown};
-use super::doctor::{self, Finding, Grade};
+use super::finding::{Finding, Grade};
 use super::socket::{self, Question};
-use super::{Error, Status, client, render};
+use super::{Error, Status, client, doctor, render};
 use crate::config::{Config, DEFAULT_PATH, Listen};
 use crate::pool::PeerStatus;
 

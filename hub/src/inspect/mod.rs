@@ -7,43 +7,15 @@ mod client;
 mod commands;
 mod contents;
 mod doctor;
+mod error;
+mod finding;
 mod outline;
 mod render;
 mod socket;
 mod status;
 
-use std::io;
-use std::net::SocketAddr;
-use std::path::PathBuf;
-
 pub(crate) use self::client::status_at;
 pub use self::commands::Command;
+pub use self::error::Error;
 pub(crate) use self::socket::serve;
 pub(crate) use self::status::{Heartbeat, Observer, Status};
-
-/// Why a question got no answer. A retry helps once the hub runs.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The configuration is wrong.
-    #[error(transparent)]
-    Config(#[from] crate::config::Error),
-    /// Nothing answers on the admin port.
-    #[error(
-        "no hub answers at {0} ({1}); see `systemctl status holdfast-hub`, or name its --config"
-    )]
-    NoHub(SocketAddr, String),
-    /// The private socket cannot be used.
-    #[error("cannot ask the hub through {}: {cause}; run this with sudo, on the hub's node", path.display())]
-    Socket {
-        /// The socket.
-        path: PathBuf,
-        /// What the system said.
-        cause: io::Error,
-    },
-    /// The hub is of another release.
-    #[error("the running hub is of another release; restart it: systemctl restart holdfast-hub")]
-    Release,
-    /// The cache does not hold what was asked for.
-    #[error("{0}")]
-    NotCached(String),
-}

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::contents::Entry;
-use super::doctor::{Finding, Grade};
+use super::finding::{Finding, Grade};
 use super::outline::items;
 use super::status::{Certificate, Heartbeat, Status};
 use crate::cache::Health;
@@ -122,6 +122,9 @@ fn cache(status: &Status, now: Timestamp) -> String {
 }
 
 fn addresses(addresses: &Value) -> String {
+    if let Some(problem) = addresses["problem"].as_str() {
+        return format!("NONE FOR NEW PODS: {problem}");
+    }
     let Some(state) = addresses["state"]
         .as_str()
         .filter(|state| *state != "unmanaged")

@@ -17,6 +17,7 @@ use super::{Error, Observer, contents, doctor};
 
 const NAME: &str = "inspect-v1.sock";
 const MAX_QUESTION: u64 = 4096;
+const LISTEN_AGAIN: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,16 +30,18 @@ pub(super) enum Question {
 
 /// Answers one question at a time, for ever. The hub works without this.
 pub(crate) async fn serve(observer: Arc<Observer>) {
-    let bound = Address::within(&observer.state_dir).and_then(|address| {
-        // The state folder's lock shows that no other hub has it.
-        let _ = std::fs::remove_file(&address.path);
-        UnixListener::bind(&address.path)
-    });
-    let listener = match bound {
-        Ok(listener) => listener,
-        Err(cause) => {
-            return tracing::warn!(%cause, "`doctor` and `cache` will not work; mend the disk and restart the hub");
+    let mut is_reported = false;
+    let listener = loop {
+        let folder = observer.state_dir.clone();
+        let bound = tokio::task::spawn_blocking(move || listen(&folder)).await;
+        match bound.unwrap_or_else(|cause| Err(cause.into())) {
+            Ok(listener) => break listener,
+            Err(cause) if !std::mem::replace(&mut is_reported, true) => {
+                tracing::warn!(%cause, "`doctor` and `cache` will not work until the disk is mended");
+            }
+            Err(_) => {}
         }
+        sleep(LISTEN_AGAIN).await;
     };
     loop {
         match listener.accept().await {
@@ -46,6 +49,13 @@ pub(crate) async fn serve(observer: Arc<Observer>) {
             Err(_) => sleep(Duration::from_secs(1)).await,
         }
     }
+}
+
+fn listen(state_dir: &Path) -> io::Result<UnixListener> {
+    let address = Address::within(state_dir)?;
+    // The state folder's lock shows that no other hub has it.
+    let _ = std::fs::remove_file(&address.path);
+    UnixListener::bind(&address.path)
 }
 
 async fn answer(mut stream: UnixStream, observer: Arc<Observer>) -> io::Result<()> {

@@ -10,13 +10,13 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 
-use super::Error;
-use super::plan::Plan;
-use super::systemctl::{HUB, property};
+use super::error::Error;
+use super::plan::{Plan, is_same_file};
 use crate::config::kubeconfig::Kubeconfig;
 use crate::config::{Listen, Server};
 use crate::node_credential::NodeCredential;
 use crate::small_file;
+use crate::systemd::systemctl::{HUB, property};
 use crate::uplink::Upstream;
 
 const UNIT_FOLDER: &str = "/etc/systemd/system";
@@ -89,10 +89,6 @@ pub(super) async fn before_uninstall(kubeconfig: &Path) -> Result<(), Error> {
             "without the hub the kubelet would have no API server ({cause}); wait for the uplink, or use --force"
         )))
     })
-}
-
-pub(super) fn is_same_file(one: &Path, other: &Path) -> bool {
-    matches!((one.canonicalize(), other.canonicalize()), (Ok(one), Ok(other)) if one == other)
 }
 
 fn ports_are_free(listen: &Listen) -> Result<(), Error> {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Error;
+use super::error::Error;
 use crate::{small_file, state_file};
 
 const RECORD: &str = "/etc/holdfast/installed";

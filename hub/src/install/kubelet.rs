@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Error;
-use super::systemctl::{self, HUB, KUBELET};
+use super::error::Error;
+use crate::systemd::systemctl::{self, HUB, KUBELET};
 
 const KUBEADM_VARIABLE: &str = "KUBELET_KUBECONFIG_ARGS";
 

@@ -3,26 +3,24 @@
 //! Installing only adds files, so removing them restores the node exactly.
 
 mod checks;
+mod error;
 mod footprint;
 mod kubelet;
 mod plan;
-mod systemctl;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use self::error::Error;
 use self::footprint::Footprint;
 use self::kubelet::Kubelet;
 use self::plan::Plan;
-pub(crate) use self::systemctl::{HUB, KUBELET, property};
 use crate::inspect::{self, Heartbeat};
-use crate::{config, state_file};
+use crate::systemd::systemctl::{self, HUB, KUBELET, property};
 
 const POLL: Duration = Duration::from_millis(250);
-const SEE_LOGS: &str = "see `journalctl -u holdfast-hub -u kubelet`";
 
 /// The arguments of `install`.
 #[derive(clap::Args, Debug)]
@@ -44,44 +42,6 @@ pub struct Uninstall {
     /// Go on although the API server is out of reach, or pods get their addresses from the hub.
     #[arg(long)]
     force: bool,
-}
-
-/// Why the node was not changed as asked. Each says what to do before another try.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The node is not fit for the change.
-    #[error("{0}")]
-    Unfit(String),
-    /// The configuration or the kubeconfig is wrong.
-    #[error(transparent)]
-    Config(#[from] config::Error),
-    /// The record of an installation cannot be used.
-    #[error("{0}; mend the disk, or undo the installation by hand as install-edge.md says")]
-    Record(#[from] state_file::Error),
-    /// A file cannot be read, written or removed.
-    #[error("cannot use {}: {cause}; check its permissions and the disk", path.display())]
-    File {
-        /// The file.
-        path: PathBuf,
-        /// What the system said.
-        cause: io::Error,
-    },
-    /// systemd refused.
-    #[error("`systemctl {0}` failed: {1}")]
-    Systemctl(String, String),
-    /// The installation failed, and the node is as it was.
-    #[error("{0}; the node is as it was before; {SEE_LOGS}")]
-    RolledBack(Box<Self>),
-    /// The installation failed, and so did undoing it.
-    #[error("{0}; undoing the changes failed too: {1}; run `holdfast-hub uninstall --force`")]
-    Stranded(Box<Self>, Box<Self>),
-}
-
-impl Error {
-    fn file(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        let path = path.to_owned();
-        |cause| Self::File { path, cause }
-    }
 }
 
 impl Install {
@@ -207,7 +167,8 @@ fn undo(footprint: &Footprint, kubelet_should_run: bool) -> Result<(), Error> {
         }
     }
     footprint.erase()?;
-    systemctl::run(&["daemon-reload"]).map(drop)
+    systemctl::run(&["daemon-reload"])?;
+    Ok(())
 }
 
 /// Ends on Ctrl-C, on SIGTERM, or when the operator's connection drops.

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Error;
+use super::error::Error;
 use super::footprint::{Addition, Footprint};
 use super::kubelet::{self, Kubelet};
-use super::systemctl::{self, KUBELET};
 use crate::config::{self, Config};
+use crate::systemd::systemctl::{self, KUBELET};
 
 const TEMPLATE: &str = include_str!("../../../deploy/packages/hub.yaml");
 const KUBEADM_KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
@@ -93,12 +93,16 @@ fn configuration(kubeconfig: &Path) -> Result<(Config, Option<Addition>), Error>
         return Ok((config, Some(Addition { path, content })));
     }
     let config = Config::load(path)?;
-    if !super::checks::is_same_file(&config.kubeconfig, kubeconfig) {
+    if !is_same_file(&config.kubeconfig, kubeconfig) {
         let (used, named) = (kubeconfig.display(), config.kubeconfig.display());
         let problem = format!("kubeconfig is {named}, but the kubelet uses {used}; name that");
         return Err(config::Error::new(path, problem).into());
     }
     Ok((config, None))
+}
+
+pub(super) fn is_same_file(one: &Path, other: &Path) -> bool {
+    matches!((one.canonicalize(), other.canonicalize()), (Ok(one), Ok(other)) if one == other)
 }
 
 fn template_for(kubeconfig: &Path) -> String {

@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::Summary;
+use super::summary::Summary;
 
 /// Reads the current numbers whenever it is scraped or serialized.
 #[derive(Clone, Debug)]
@@ -19,7 +19,7 @@ pub struct Addresses(pub(crate) watch::Receiver<Summary>);
 
 impl Serialize for Addresses {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let summary = *self.0.borrow();
+        let summary = self.0.borrow().clone();
         let state = match summary.supply {
             None => "unconfirmed",
             Some(Supply::Unmanaged) => "unmanaged",
@@ -27,12 +27,15 @@ impl Serialize for Addresses {
             Some(Supply::Ready | Supply::Refilling) => "ready",
             Some(Supply::Exhausted(_)) => "exhausted",
         };
-        let status = json!({
+        let mut status = json!({
             "state": state,
             "ipv4": AddressCounts::from(summary.counts.v4),
             "ipv6": AddressCounts::from(summary.counts.v6),
             "waiting": summary.waiting,
         });
+        if let Some(problem) = &summary.problem {
+            status["problem"] = problem.as_str().into();
+        }
         let concerned = summary != Summary::default();
         concerned.then_some(status).serialize(serializer)
     }
@@ -40,7 +43,7 @@ impl Serialize for Addresses {
 
 impl Collector for Addresses {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let summary = *self.0.borrow();
+        let summary = self.0.borrow().clone();
         let help = "Pod addresses of this node, by family and state";
         let mut addresses =
             encoder.encode_descriptor("holdfast_hub_addresses", help, None, MetricType::Gauge)?;

@@ -6,45 +6,23 @@ mod pods;
 pub mod protocol;
 mod reporter;
 mod server;
+mod summary;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use holdfast_core::ipam::{Counts, PerFamily, Supply};
 use holdfast_proto::node_addresses::NodeAddresses;
 use kube::Api;
-use serde::Deserialize;
 use tokio::sync::watch;
 
 use self::ledger::{Files, Ledger};
 pub use self::metrics::Addresses;
-use crate::site::{Own, answer};
+pub(crate) use self::summary::Summary;
+use crate::cloud::{Own, answer};
+pub use crate::config::IpamSettings;
+use crate::supervisor;
 
 const RETRY: Duration = Duration::from_secs(15);
-
-/// The `ipam` section of the configuration.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct IpamSettings {
-    /// A folder that a reboot empties, for the plugin's socket and a second copy of the assignments.
-    pub run_dir: PathBuf,
-}
-
-impl Default for IpamSettings {
-    fn default() -> Self {
-        Self {
-            run_dir: protocol::DEFAULT_RUN_DIR.into(),
-        }
-    }
-}
-
-/// The node's addresses at a glance.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Summary {
-    pub supply: Option<Supply>,
-    pub counts: PerFamily<Counts>,
-    pub waiting: u32,
-}
 
 /// Starts the tasks. Until the node has to do with addresses they make no file, socket or watch.
 pub(crate) fn start(
@@ -58,26 +36,24 @@ pub(crate) fn start(
         durable: state_dir.join("addresses"),
         until_reboot: settings.run_dir.join("addresses"),
     };
-    tokio::spawn(async move {
-        if !files.exist() {
-            tokio::select! {
-                () = settings_appear(own.clone()) => {}
-                () = record_is_found(own.clone()) => {}
-            }
-        }
-        let ledger = match Ledger::open(files, own.upstream.state(), sink).await {
-            Ok(ledger) => ledger,
-            Err(error) => {
-                return tracing::error!(
-                    "pods get no addresses: {error}; mend that and restart the hub"
-                );
-            }
-        };
-        tokio::spawn(server::serve(socket, ledger.clone()));
-        tokio::spawn(pods::keep_track(own.clone(), ledger.clone()));
-        reporter::run(own, ledger).await;
+    let ledger = Ledger::new(files, own.upstream.state(), sink);
+    supervisor::restarting("addresses", move || {
+        keep_addresses(own.clone(), socket.clone(), ledger.clone())
     });
     summary
+}
+
+async fn keep_addresses(own: Own, socket: PathBuf, ledger: Ledger) {
+    tokio::select! {
+        () = ledger.book_is_found() => {}
+        () = settings_appear(own.clone()) => {}
+        () = record_is_found(own.clone()) => {}
+    }
+    tokio::select! {
+        () = server::serve(socket, ledger.clone()) => {}
+        () = pods::keep_track(own.clone(), ledger.clone()) => {}
+        () = reporter::run(own, ledger) => {}
+    }
 }
 
 async fn settings_appear(mut own: Own) {

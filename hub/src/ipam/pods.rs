@@ -11,7 +11,7 @@ use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
 use super::ledger::Ledger;
-use crate::site::{Own, answer};
+use crate::cloud::{Own, answer};
 
 const TICK: Duration = Duration::from_millis(500);
 /// A static pod's own UID, on the mirror pod that stands for it.

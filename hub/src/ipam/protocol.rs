@@ -5,7 +5,7 @@ use holdfast_core::ipam::{Attachment, Lease, Pod};
 use serde::{Deserialize, Serialize};
 
 /// The default of `ipam.runDir`, in the hub's configuration and in the plugin's.
-pub const DEFAULT_RUN_DIR: &str = "/run/holdfast";
+pub const DEFAULT_RUN_DIR: &str = crate::config::DEFAULT_RUN_DIR;
 /// The socket's name in that folder.
 pub const SOCKET_NAME: &str = "ipam-v1.sock";
 /// The longest line that either side reads.

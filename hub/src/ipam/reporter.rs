@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::ledger::Ledger;
-use crate::site::{Failure, Own, answer};
+use crate::cloud::{Failure, Own, answer};
 
 const TICK: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(3);
@@ -21,7 +21,7 @@ pub async fn run(mut own: Own, ledger: Ledger) {
     // A second write on the same version could only fail, unless the first never arrived.
     let mut last_attempt = None;
     let mut refused = false;
-    loop {
+    while records.has_changed().is_ok() {
         let seen = {
             let (node, record) = (
                 own.cloud.node.borrow_and_update(),

@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 
 use super::ledger::Ledger;
 use super::protocol::{LONGEST_LINE, Reply, Request};
+use crate::supervisor;
 
 const MOST_CALLERS: usize = 64;
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -22,7 +23,9 @@ const RETRY: Duration = Duration::from_secs(1);
 pub async fn serve(socket: PathBuf, ledger: Ledger) {
     let mut complained = false;
     let listener = loop {
-        match listen(&socket) {
+        let path = socket.clone();
+        let bound = tokio::task::spawn_blocking(move || listen(&path)).await;
+        match bound.unwrap_or_else(|cause| Err(cause.into())) {
             Ok(listener) => break listener,
             Err(cause) if !std::mem::replace(&mut complained, true) => tracing::error!(
                 "pods get no addresses: cannot listen on {}: {cause}; change ipam.runDir",
@@ -39,7 +42,7 @@ pub async fn serve(socket: PathBuf, ledger: Ledger) {
             continue;
         };
         let ledger = ledger.clone();
-        tokio::spawn(async move {
+        supervisor::short_lived(async move {
             let outcome = tokio::time::timeout(PATIENCE, converse(stream, ledger)).await;
             tracing::debug!(?outcome, "a call of the CNI plugin ended");
             drop(place);

@@ -1,51 +1,40 @@
 //! The task that owns the pool's state machine. It never waits on a peer, the disk or the cloud.
 
-use std::net::IpAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use holdfast_core::Moment;
-use holdfast_core::pool::{
-    Access, Answer, Attempt, Call, Delegation, NodeName, Output, PoolHub, RaftMessage, Refusal,
-    TICK,
-};
-use holdfast_core::routing::{Bulletin, Knowledge};
+use holdfast_core::pool::{Access, Attempt, NodeName, Output, PoolHub, Refusal, Saved, TICK};
+use holdfast_core::routing::Knowledge;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::MissedTickBehavior;
 
-use super::gossip::{Gossip, PodPatch};
-use super::journal::Journal;
-use super::links::{Link, Links};
+use super::gossip::Gossip;
+use super::input::Input;
+use super::peers::Peers;
 use super::status::{self, SiteStatus};
-use super::{Parts, delegate, wire};
+use super::{delegate, wire};
+use crate::cloud::{Cloud, Currency};
 use crate::heartbeat::{PoolEnd, Renewal, Testimony};
 use crate::identity::Keeper;
-use crate::site::{Cloud, Currency};
+use crate::journal::{Earlier, Journal};
+use crate::mesh::{Caller, Links};
+use crate::pod_reports::PodPatch;
+use crate::supervisor;
 use crate::uplink::Uplink;
 
 const INBOX_SIZE: usize = 256;
 
-/// A hub at the other end of a connection.
-#[derive(Clone, Debug)]
-pub struct Caller {
-    pub node: NodeName,
-    pub address: IpAddr,
-}
-
-/// What the other tasks have for the state machine.
-pub enum Input {
-    Raft(Caller, RaftMessage, oneshot::Sender<Result<(), Refusal>>),
-    Call(Caller, Call, oneshot::Sender<Result<Answer, Refusal>>),
-    Reply(NodeName, u64, Result<Answer, Refusal>),
-    RenewalEnded(Delegation, Result<(), delegate::Error>),
-    Bulletin(
-        Caller,
-        Bulletin,
-        oneshot::Sender<Result<Option<Bulletin>, Refusal>>,
-    ),
-    BulletinReply(NodeName, Bulletin),
-    /// Asks for all members, each but this one with its link.
-    Survey(oneshot::Sender<Vec<(NodeName, Option<Arc<Link>>)>>),
+/// What the pool runs on.
+pub struct Parts {
+    pub node_name: NodeName,
+    /// Holds the roster, the Raft state and the routing switch.
+    pub state_dir: PathBuf,
+    pub links: Links,
+    pub identity: Keeper,
+    pub cloud: Cloud,
+    pub uplink: watch::Receiver<Uplink>,
 }
 
 pub struct Driver {
@@ -53,8 +42,9 @@ pub struct Driver {
     origin: Instant,
     inbox: mpsc::Sender<Input>,
     inputs: mpsc::Receiver<Input>,
-    links: Links,
-    journal: Journal<holdfast_core::pool::Saved>,
+    peers: Peers,
+    journal: Journal<Saved>,
+    earlier: Earlier<Saved>,
     gossip: Gossip,
     delegations: status::Delegations,
     identity: Keeper,
@@ -64,28 +54,24 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(parts: &Parts) -> (mpsc::Sender<Input>, Self) {
+    pub async fn new(parts: Parts) -> (mpsc::Sender<Input>, Self) {
         let (inbox, inputs) = mpsc::channel(INBOX_SIZE);
-        let (journal, saved) = Journal::open(parts.file.clone());
-        // raft-rs narrates each vote at its info level; the driver logs the outcome instead.
-        let drain = slog::LevelFilter::new(tracing_slog::TracingSlogDrain, slog::Level::Error);
-        let logger = slog::Logger::root(slog::IgnoreResult::new(drain), slog::o!());
-        let name = parts.node_name.clone();
+        let file = parts.state_dir.join("pool");
+        let (journal, mut earlier) = Journal::open(file, "the pool's state").await;
+        let gossip = Gossip::new(parts.node_name.clone(), parts.state_dir.join("routing")).await;
         let driver = Self {
-            hub: PoolHub::new(Moment::default(), name, saved, fastrand::u64(..), logger),
+            hub: state_machine(Moment::default(), parts.node_name, earlier.at_once()),
             origin: Instant::now(),
             inbox: inbox.clone(),
             inputs,
-            links: Links::new(parts.trust.clone(), parts.identity.clone(), parts.peer_port),
+            peers: Peers::new(parts.links),
             journal,
-            gossip: Gossip::new(
-                parts.node_name.clone(),
-                parts.file.with_file_name("routing"),
-            ),
+            earlier,
+            gossip,
             delegations: status::Delegations::default(),
-            identity: parts.identity.clone(),
-            cloud: parts.cloud.clone(),
-            uplink: parts.uplink.clone(),
+            identity: parts.identity,
+            cloud: parts.cloud,
+            uplink: parts.uplink,
             status: watch::Sender::default(),
         };
         (inbox, driver)
@@ -121,6 +107,13 @@ impl Driver {
                     }
                 }
                 Some(input) = self.inputs.recv() => self.handle_input(input),
+                Some(saved) = self.earlier.late() => {
+                    // Nothing has been saved, so the state machine has had no roster to act on.
+                    self.hub = state_machine(self.now(), self.hub.name().clone(), Some(saved));
+                    self.cloud.pool.mark_changed();
+                    heartbeat.renewals.mark_changed();
+                }
+                Some(()) = self.gossip.recover() => {}
             }
             while let Some(output) = self.hub.poll_output() {
                 self.carry_out(output);
@@ -197,14 +190,12 @@ impl Driver {
                     .roster()
                     .into_iter()
                     .flat_map(|roster| roster.members());
-                let links = members.map(|member| {
+                let peers = members.map(|member| {
                     let is_peer = member.name != *self.hub.name();
-                    (
-                        member.name.clone(),
-                        is_peer.then(|| self.links.to(member)).flatten(),
-                    )
+                    let peer = is_peer.then(|| self.peers.get(self.hub.roster(), &member.name));
+                    (member.name.clone(), peer.flatten())
                 });
-                reply.send(links.collect()).ok();
+                reply.send(peers.collect()).ok();
             }
             Input::RenewalEnded(delegation, result) => {
                 self.hub.handle_renewal_ended(&delegation, result.is_ok());
@@ -220,24 +211,23 @@ impl Driver {
         reply: oneshot::Sender<Result<T, Refusal>>,
     ) {
         if result.is_ok() {
-            self.links.learn(caller);
+            self.peers.learn(caller);
         }
         // The caller may have hung up.
         reply.send(result).ok();
     }
 
     fn carry_out(&mut self, output: Output) {
-        let member = |name: &NodeName| self.hub.roster()?.member(name);
         match output {
             Output::Save(saved) => self.journal.save(saved),
             Output::Raft(to, message) => {
-                if let Some(link) = member(&to).and_then(|member| self.links.to(member)) {
-                    link.send_raft(self.journal.barrier(), message);
+                if let Some(peer) = self.peers.get(self.hub.roster(), &to) {
+                    peer.send_raft(self.journal.barrier(), message);
                 }
             }
             Output::Call(to, call) => {
-                if let Some(link) = member(&to).and_then(|member| self.links.to(member)) {
-                    let (nonce, calling) = (call.nonce, link.call(call));
+                if let Some(peer) = self.peers.get(self.hub.roster(), &to) {
+                    let (nonce, calling) = (call.nonce, peer.roll_call(call));
                     self.spawn(async move { Some(Input::Reply(to, nonce, calling.await?)) });
                 }
             }
@@ -256,10 +246,9 @@ impl Driver {
     fn spread_reports(&mut self) {
         let (now, uplink) = (self.now(), *self.uplink.borrow() == Uplink::Up);
         for (to, bulletin) in self.gossip.handle_tick(now, &self.hub, uplink) {
-            let member = self.hub.roster().and_then(|roster| roster.member(&to));
-            if let Some(link) = member.and_then(|member| self.links.to(member)) {
+            if let Some(peer) = self.peers.get(self.hub.roster(), &to) {
                 self.spawn(async move {
-                    Some(Input::BulletinReply(to, link.exchange(bulletin).await?))
+                    Some(Input::BulletinReply(to, peer.exchange(bulletin).await?))
                 });
             }
         }
@@ -268,18 +257,23 @@ impl Driver {
     /// The state machine keeps at most one call and one renewal open for each peer.
     fn spawn(&self, work: impl Future<Output = Option<Input>> + Send + 'static) {
         let inbox = self.inbox.clone();
-        tokio::spawn(async move { inbox.send(work.await?).await.ok() });
+        supervisor::short_lived(async move { inbox.send(work.await?).await.ok() });
     }
 
     fn publish(&mut self, testimony: &watch::Sender<(Instant, Testimony)>) {
-        const IDLE_LINK: Duration = Duration::from_secs(30);
         let now = self.now();
-        self.links
-            .prune(self.hub.roster().map(AsRef::as_ref), IDLE_LINK);
+        self.peers.prune(self.hub.roster());
         let said = (!self.cloud.is_outside_pools()).then(|| self.hub.testimony(now));
         testimony.send_replace((Instant::now(), wire::annotations(&said.unwrap_or_default())));
         let status = SiteStatus::of(&self.hub, self.delegations.current(now));
         self.status
             .send_if_modified(|shown| shown.become_and_log(status));
     }
+}
+
+fn state_machine(now: Moment, name: NodeName, saved: Option<Saved>) -> PoolHub {
+    // raft-rs narrates each vote at its info level; the driver logs the outcome instead.
+    let drain = slog::LevelFilter::new(tracing_slog::TracingSlogDrain, slog::Level::Error);
+    let logger = slog::Logger::root(slog::IgnoreResult::new(drain), slog::o!());
+    PoolHub::new(now, name, saved, fastrand::u64(..), logger)
 }

@@ -5,22 +5,11 @@ use std::sync::Arc;
 
 use holdfast_core::Moment;
 use holdfast_core::pool::{NodeName, PoolHub};
-use holdfast_core::routing::{Bulletin, Knowledge, PodStatus, Reports};
+use holdfast_core::routing::{Bulletin, Knowledge, Reports};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::journal::Journal;
-
-/// A kubelet's attempt to patch the status of one of its pods.
-#[derive(Clone, Debug)]
-pub struct PodPatch {
-    /// The pod's UID.
-    pub uid: String,
-    /// What the patch sets.
-    pub status: PodStatus,
-    /// Whether the API server has stored it.
-    pub stored: bool,
-}
+use crate::journal::{Earlier, Journal};
 
 /// The `NodePool`'s switch, which must outlast a reboot without the cloud.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -32,20 +21,25 @@ struct Switch {
 pub struct Gossip {
     pub reports: Reports,
     enabled: bool,
+    /// The cloud has set the switch in this run.
+    is_confirmed: bool,
     /// The stamp and the verdict that `knowledge` was made from.
     published: (u64, Vec<NodeName>),
     journal: Journal<Switch>,
+    earlier: Earlier<Switch>,
     knowledge: watch::Sender<Option<Arc<Knowledge>>>,
 }
 
 impl Gossip {
-    pub fn new(name: NodeName, file: PathBuf) -> Self {
-        let (journal, saved) = Journal::<Switch>::open(file);
+    pub async fn new(name: NodeName, file: PathBuf) -> Self {
+        let (journal, mut earlier) = Journal::<Switch>::open(file, "the routing switch").await;
         Self {
             reports: Reports::new(name, fastrand::u64(1..)),
-            enabled: saved.is_none_or(|switch| switch.site_routing),
+            enabled: earlier.at_once().is_none_or(|switch| switch.site_routing),
+            is_confirmed: false,
             published: Default::default(),
             journal,
+            earlier,
             knowledge: watch::Sender::default(),
         }
     }
@@ -55,7 +49,18 @@ impl Gossip {
         self.knowledge.subscribe()
     }
 
+    /// Takes the last run's switch, if the disk gives it late. Safe to cancel.
+    pub async fn recover(&mut self) -> Option<()> {
+        let stored = self.earlier.late().await?.site_routing;
+        let current = std::mem::replace(&mut self.enabled, stored);
+        if self.is_confirmed {
+            self.switch(current);
+        }
+        Some(())
+    }
+
     pub fn switch(&mut self, site_routing: bool) {
+        self.is_confirmed = true;
         if std::mem::replace(&mut self.enabled, site_routing) != site_routing {
             tracing::info!(site_routing, "the pool's routing was switched");
             self.journal.save(Some(Switch { site_routing }));

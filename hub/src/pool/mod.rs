@@ -1,78 +1,54 @@
-//! Drives [`holdfast_core::pool::PoolHub`] with sockets, a file and the API server.
+//! Drives [`holdfast_core::pool::PoolHub`] with the mesh, a file and the API server.
 
 mod delegate;
 mod driver;
 mod gossip;
-mod journal;
-mod links;
-mod server;
+mod input;
+mod peers;
+mod service;
 mod status;
 mod survey;
 mod wire;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use holdfast_core::pool::NodeName;
-use holdfast_core::routing::Knowledge;
-use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 
-pub use gossip::PodPatch;
-pub use server::listen;
-pub use status::SiteStatus;
-pub(crate) use survey::{PeerStatus, Surveyor};
-
+pub(crate) use self::driver::Parts;
+pub use self::status::SiteStatus;
+pub(crate) use self::survey::{PeerStatus, Surveyor};
 use crate::heartbeat::PoolEnd;
-use crate::identity::{Keeper, Trust};
-use crate::site::Cloud;
-use crate::uplink::Uplink;
+use crate::mesh::Services;
+use crate::pod_reports::Routing;
+use crate::supervisor;
 
-/// What the pool runs on.
-pub struct Parts {
-    pub node_name: NodeName,
-    /// Holds the roster and the Raft state.
-    pub file: PathBuf,
-    pub listener: TcpListener,
-    pub peer_port: u16,
-    pub trust: Arc<Trust>,
-    pub identity: Keeper,
-    pub cloud: Cloud,
-    pub uplink: watch::Receiver<Uplink>,
-    pub heartbeat: PoolEnd,
-}
-
-/// Where the pool and the proxy's routing meet.
-#[derive(Clone, Debug)]
-pub struct Routing {
-    /// What the site knows; `None` while routing is switched off.
-    pub(crate) knowledge: watch::Receiver<Option<Arc<Knowledge>>>,
-    /// Takes what the kubelet reports of its pods.
-    pub(crate) patches: mpsc::Sender<PodPatch>,
-}
-
-/// Starts the pool's tasks.
-pub(crate) fn start(
+/// Starts the pool's tasks, and adds what it answers peers to `services`.
+pub(crate) async fn start(
     parts: Parts,
-) -> Result<(watch::Receiver<SiteStatus>, Routing, Surveyor), rustls::Error> {
-    let tls = parts.trust.server_config(&parts.identity)?;
-    let (inbox, driver) = driver::Driver::new(&parts);
+    heartbeat: PoolEnd,
+    services: &mut Services,
+) -> (watch::Receiver<SiteStatus>, Routing, Surveyor) {
+    let (name, uplink, cloud) = (
+        parts.node_name.clone(),
+        parts.uplink.clone(),
+        parts.cloud.clone(),
+    );
+    let (inbox, driver) = driver::Driver::new(parts).await;
     let status = driver.status();
     let surveyor = Surveyor {
-        name: parts.node_name.clone(),
+        name: name.clone(),
         status: status.clone(),
-        uplink: parts.uplink.clone(),
-        renewals: parts.heartbeat.renewals.clone(),
+        uplink,
+        renewals: heartbeat.renewals.clone(),
         inbox: inbox.clone(),
         turn: Arc::default(),
     };
-    tokio::spawn(server::serve(parts.listener, tls, inbox, surveyor.clone()));
-    tokio::spawn(status::report_leadership(
-        parts.node_name,
-        status.clone(),
-        parts.cloud,
-    ));
+    service::offer(services, inbox, surveyor.clone());
+    let reported = status.clone();
+    supervisor::restarting("leader report", move || {
+        status::report_leadership(name.clone(), reported.clone(), cloud.clone())
+    });
     let (knowledge, (patches, patched)) = (driver.knowledge(), mpsc::channel(64));
-    tokio::spawn(driver.run(parts.heartbeat, patched));
-    Ok((status, Routing { knowledge, patches }, surveyor))
+    supervisor::essential("pool", driver.run(heartbeat, patched));
+    (status, Routing { knowledge, patches }, surveyor)
 }

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::delegate;
 use super::wire::texts;
-use crate::site::{Cloud, Currency};
+use crate::cloud::{Cloud, Currency};
 
 /// The pool as one hub sees it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

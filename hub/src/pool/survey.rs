@@ -8,8 +8,8 @@ use holdfast_proto::peer::Report;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 
-use super::SiteStatus;
-use super::driver::Input;
+use super::input::Input;
+use super::status::SiteStatus;
 use crate::heartbeat::Renewal;
 use crate::uplink::Uplink;
 
@@ -54,9 +54,9 @@ impl Surveyor {
         let (reply, replied) = oneshot::channel();
         self.inbox.send(Input::Survey(reply)).await.ok();
         let asking = replied.await.unwrap_or_default().into_iter();
-        let reports = join_all(asking.map(async |(name, link)| {
-            let report = match link {
-                Some(link) => link.report().await,
+        let reports = join_all(asking.map(async |(name, peer)| {
+            let report = match peer {
+                Some(peer) => peer.report().await,
                 None => self.report_to(&self.name).filter(|_| name == self.name),
             };
             (name.to_string(), report)

@@ -15,8 +15,8 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use crate::cloud::{Own, answer};
 use crate::ipam::Summary;
-use crate::site::{Own, answer};
 
 /// A write brings the whole Node back over the uplink, so news of numbers alone waits this long.
 const PAUSE: Duration = Duration::from_secs(5);
@@ -207,7 +207,7 @@ pub fn record_event(own: &Own, node: &Node, severity: &str, reason: &str, messag
         ..Event::default()
     };
     let events = Api::<Event>::namespaced(own.upstream.node_client(), "default");
-    tokio::spawn(async move {
+    crate::supervisor::short_lived(async move {
         answer(events.create(&PostParams::default(), &event))
             .await
             .ok()

@@ -1,44 +1,21 @@
 //! Gathers the evidence on the drivers that the node's taints wait for.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 
 use holdfast_core::readiness::{Driver, Evidence, Wait, driver_of};
 use holdfast_proto::names::CSI_DRIVERS_READY;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::storage::v1::CSINode;
 use kube::ResourceExt;
-use serde::Deserialize;
 use tokio::sync::watch;
 
 use super::conditions::{Finding, Wish, condition_of};
 use super::drivers::Registry;
-use super::taints_of;
-use crate::site::{Own, Seen};
+use super::taints::taints_of;
+use crate::cloud::{Own, Seen};
+use crate::config::CsiSettings;
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
-
-/// The `csi` section of the configuration.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct CsiSettings {
-    /// Where the kubelet looks for the sockets of its plugins.
-    pub registration_dir: PathBuf,
-    /// The driver that each taint waits for, where its key is not `<driver>/agent-not-ready`.
-    pub taints: BTreeMap<String, String>,
-    /// Drivers that are not ready until the CSINode has a volume count for them.
-    pub require_volume_count: BTreeSet<String>,
-}
-
-impl Default for CsiSettings {
-    fn default() -> Self {
-        Self {
-            registration_dir: "/var/lib/kubelet/plugins_registry".into(),
-            taints: BTreeMap::new(),
-            require_volume_count: BTreeSet::new(),
-        }
-    }
-}
 
 #[derive(Default)]
 pub struct Assessment {
@@ -62,6 +39,7 @@ impl Gate {
             settings,
             sources: None,
             has_waited: false,
+            // In memory, so it cannot block.
             boot_id: crate::small_file::read_lossy(BOOT_ID.as_ref()).ok(),
         }
     }
@@ -70,7 +48,7 @@ impl Gate {
         self.sources.is_some()
     }
 
-    pub fn assess(&mut self, own: &Own, node: &Node) -> Assessment {
+    pub async fn assess(&mut self, own: &Own, node: &Node) -> Assessment {
         let keys = taints_of(node).iter().map(|taint| taint.key.as_str());
         let gated = keys.filter_map(|key| Some((key, driver_of(key, &self.settings.taints)?)));
         let gated: BTreeMap<&str, &str> = gated.collect();
@@ -83,6 +61,8 @@ impl Gate {
             return assessment;
         }
         self.has_waited = true;
+        self.sources
+            .take_if(|(watch, _)| watch.has_changed().is_err());
         let folder = &self.settings.registration_dir;
         let start = || (own.follow(), Registry::new(folder.clone()));
         let (csi_node, registry) = self.sources.get_or_insert_with(start);
@@ -97,7 +77,7 @@ impl Gate {
         let mut owners = csi_node.iter().flat_map(|it| it.owner_references());
         let owner = owners.find(|owner| owner.kind == "Node");
         let running = match gated.values().any(|driver| listed.contains_key(driver)) {
-            true => registry.running(),
+            true => registry.running().await,
             false => BTreeMap::new(),
         };
         let system = node.status.as_ref().and_then(|it| it.node_info.as_ref());

@@ -42,8 +42,10 @@ impl Registry {
     }
 
     /// The drivers that have just answered, by name. It asks again where that is due.
-    pub fn running(&mut self) -> BTreeMap<String, Driver> {
-        let paths = sockets_in(&self.folder, 2);
+    pub async fn running(&mut self) -> BTreeMap<String, Driver> {
+        let folder = self.folder.clone();
+        let paths = tokio::task::spawn_blocking(move || sockets_in(&folder, 2)).await;
+        let paths = paths.unwrap_or_default();
         self.sockets.retain(|path, _| paths.contains(path));
         let mut running = BTreeMap::new();
         for path in paths {
@@ -66,7 +68,7 @@ impl Registry {
                 None => true,
             };
             if due && socket.asking.is_none() {
-                socket.asking = Some(tokio::spawn(async move {
+                socket.asking = Some(crate::supervisor::short_lived(async move {
                     let answer = tokio::time::timeout(PATIENCE, ask(&path)).await;
                     (Instant::now(), answer.ok().flatten())
                 }));

@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use holdfast_core::ipam::Supply;
 use holdfast_proto::names::IP_NOT_READY_TAINT;
-use k8s_openapi::api::core::v1::{Node, Taint};
 use tokio::sync::watch;
 
 use self::conditions::Findings;
-pub use self::csi::CsiSettings;
+use crate::cloud::Own;
+pub use crate::config::CsiSettings;
 use crate::ipam::Summary;
-use crate::site::Own;
+use crate::supervisor;
 
 /// A driver's socket and a failed write announce nothing, so they are tried again this often.
 const POLL: Duration = Duration::from_millis(100);
@@ -24,8 +24,14 @@ const POLL: Duration = Duration::from_millis(100);
 /// Starts the tasks. On a node with no startup taint and no address settings they do nothing.
 pub(crate) fn start(own: Own, csi: CsiSettings, addresses: watch::Receiver<Summary>) {
     let (sink, findings) = watch::channel(Findings::default());
-    tokio::spawn(conditions::keep(own.clone(), findings));
-    tokio::spawn(keep_gates(own, csi::Gate::new(csi), addresses, sink));
+    let reporting = own.clone();
+    supervisor::restarting("Node conditions", move || {
+        conditions::keep(reporting.clone(), findings.clone())
+    });
+    supervisor::restarting("startup gates", move || {
+        let gate = csi::Gate::new(csi.clone());
+        keep_gates(own.clone(), gate, addresses.clone(), sink.clone())
+    });
 }
 
 async fn keep_gates(
@@ -42,8 +48,8 @@ async fn keep_gates(
         };
         let mut unfinished = false;
         if let Some(node) = node {
-            let summary = *addresses.borrow_and_update();
-            let drivers = csi.assess(&own, &node);
+            let summary = addresses.borrow_and_update().clone();
+            let drivers = csi.assess(&own, &node).await;
             let mut open = BTreeSet::new();
             open.extend(drivers.open_taints.iter().map(String::as_str));
             if summary.supply == Some(Supply::Ready) {
@@ -64,9 +70,4 @@ async fn keep_gates(
             else => return,
         }
     }
-}
-
-fn taints_of(node: &Node) -> &[Taint] {
-    let taints = node.spec.as_ref().and_then(|spec| spec.taints.as_deref());
-    taints.unwrap_or_default()
 }

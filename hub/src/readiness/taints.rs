@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::conditions::record_event;
-use super::taints_of;
-use crate::site::{Failure, Own, answer};
+use crate::cloud::{Failure, Own, answer};
 
 const RETRY: Duration = Duration::from_millis(500);
 const RETRY_AFTER_REFUSAL: Duration = Duration::from_secs(5);
@@ -79,4 +78,9 @@ async fn remove_at(own: &Own, node: &Node, index: usize, key: &str) -> Result<()
     let nodes = Api::<Node>::all(own.hub_client().ok_or(Failure::Passing)?);
     answer(nodes.patch_metadata(&own.name, &PatchParams::default(), &patch)).await?;
     Ok(())
+}
+
+pub fn taints_of(node: &Node) -> &[Taint] {
+    let taints = node.spec.as_ref().and_then(|spec| spec.taints.as_deref());
+    taints.unwrap_or_default()
 }

@@ -1,28 +1,9 @@
-//! The hub as a systemd service. Without systemd, all of this does nothing.
+//! The hub as a systemd service. Without systemd, the hub runs as any other process.
 
+mod notify;
 mod sockets;
+pub(crate) mod systemctl;
 
-use sd_notify::NotifyState;
-
+pub(crate) use self::notify::attend;
 pub use self::sockets::inherit;
 pub(crate) use self::sockets::{close_unused, listener};
-
-/// Tells systemd that the kubelet may start, and then feeds its watchdog while `is_healthy`.
-pub(crate) async fn attend(is_healthy: impl Fn() -> bool) {
-    notify(&[NotifyState::Ready]);
-    let Some(limit) = sd_notify::watchdog_enabled() else {
-        return;
-    };
-    loop {
-        if is_healthy() {
-            notify(&[NotifyState::Watchdog]);
-        }
-        tokio::time::sleep(limit / 4).await;
-    }
-}
-
-fn notify(states: &[NotifyState<'_>]) {
-    if let Err(cause) = sd_notify::notify(states) {
-        tracing::debug!(%cause, "cannot notify systemd");
-    }
-}

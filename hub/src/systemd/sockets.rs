@@ -10,6 +10,8 @@ use listenfd::ListenFd;
 use parking_lot::Mutex;
 use sd_notify::NotifyState;
 
+use super::notify::notify;
+
 /// What the last run left and this one has not asked for yet.
 static INHERITED: Mutex<Vec<(SocketAddr, TcpListener)>> = Mutex::new(Vec::new());
 
@@ -62,7 +64,7 @@ fn keep(socket: &TcpListener) {
 
 fn close(unwanted: impl Fn(&SocketAddr) -> bool) {
     for (address, _) in INHERITED.lock().extract_if(.., |(at, _)| unwanted(at)) {
-        super::notify(&[
+        notify(&[
             NotifyState::FdStoreRemove,
             NotifyState::FdName(&name(address)),
         ]);

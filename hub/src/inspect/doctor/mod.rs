@@ -5,45 +5,16 @@ mod pods;
 use holdfast_proto::names::AUTONOMY;
 use jiff::{SignedDuration, Timestamp};
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::finding::{Finding, Grade, Judgement};
 use super::render::span;
 use super::{Heartbeat, Observer, Status, contents};
 use crate::cache::{Cache, Health, Identity};
-use crate::install::{HUB, KUBELET, property};
+use crate::systemd::systemctl::{HUB, KUBELET, property};
 
 /// A kubelet rotates with at least a tenth of its certificate's life left: 36 days of a year.
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) enum Grade {
-    Ok,
-    /// The hub cannot tell, or the harm is not to the reboot itself.
-    Warning,
-    Missing,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Finding {
-    pub(super) check: String,
-    pub(super) grade: Grade,
-    pub(super) detail: String,
-}
-
-type Judgement = (Grade, String);
-
-impl Finding {
-    pub(super) fn new(check: &str, grade: Grade, detail: impl Into<String>) -> Self {
-        let (check, detail) = (check.to_owned(), detail.into());
-        Self {
-            check,
-            grade,
-            detail,
-        }
-    }
-}
 
 /// All that the running hub can tell.
 pub(super) fn examine(observer: &Observer) -> Vec<Finding> {

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Finding, Grade, Judgement};
 use crate::cache::{Cache, Identity};
 use crate::inspect::contents::{self, Known};
+use crate::inspect::finding::{Finding, Grade, Judgement};
 use crate::inspect::outline::items;
 
 const CLAIMS: &str = "persistentvolumeclaims";

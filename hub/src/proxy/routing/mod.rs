@@ -23,7 +23,7 @@ use super::exchange::Exchange;
 use super::reply::{Refusal, Reply};
 use crate::body::Payload;
 use crate::cache::{Cache, Identity};
-use crate::site::{PodPatch, Routing};
+use crate::pod_reports::{PodPatch, Routing};
 
 const SLICES: (&str, &str) = ("discovery.k8s.io/v1", "endpointslices");
 

@@ -13,8 +13,8 @@ use tokio::sync::mpsc;
 
 use super::slice::repeated;
 use crate::cache::{Cache, Identity, Lookup};
+use crate::pod_reports::PodPatch;
 use crate::proxy::reply::{Refusal, Reply};
-use crate::site::PodPatch;
 
 const STATUS: u64 = 3;
 const CONDITIONS: u64 = 2;

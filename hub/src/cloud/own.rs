@@ -6,7 +6,9 @@ use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use super::{Cloud, Seen, follow};
+use super::follow::{Seen, follow};
+use super::objects::Cloud;
+use crate::supervisor;
 use crate::uplink::Upstream;
 
 /// This node's ways to the cloud.
@@ -18,14 +20,15 @@ pub struct Own {
 }
 
 impl Own {
-    /// Starts a watch, which ends when the receiver is dropped.
+    /// Starts a watch, which ends when the receiver is dropped. If the receiver closes, the watch
+    /// has failed for good and the caller starts another.
     pub fn follow<K>(&self) -> watch::Receiver<Seen<K>>
     where
         K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
     {
         let (sink, seen) = watch::channel(Seen::default());
         let mut own = self.clone();
-        tokio::spawn(async move {
+        supervisor::short_lived(async move {
             loop {
                 let client = own.cloud.client.borrow_and_update().clone();
                 let following = async {
@@ -63,32 +66,4 @@ impl Own {
             .is_some_and(|it| it.spec.ipam.is_some());
         pool.is_current().then_some(has_settings)
     }
-}
-
-impl<K> Seen<K> {
-    /// Whether it is what the API server has now.
-    pub fn is_current(&self) -> bool {
-        self.currency == super::Currency::Current
-    }
-}
-
-/// Waits for a request to the API server, but not for ever. The error is fit for a log.
-pub async fn answer<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
-    let answer = tokio::time::timeout(std::time::Duration::from_secs(15), request).await;
-    match answer {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(kube::Error::Api(status))) if matches!(status.code, 400 | 403) => {
-            Err(Failure::Refused(status.message))
-        }
-        _ => Err(Failure::Passing),
-    }
-}
-
-/// Why a request failed.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Failure {
-    /// The API server will not do it until an operator acts.
-    Refused(String),
-    /// A lost race or a lost link, which a retry mends.
-    Passing,
 }

@@ -3,14 +3,22 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use super::Error;
-
 pub(crate) const HUB: &str = "holdfast-hub.service";
-pub(super) const ADDRESS: &str = "holdfast-hub-address.service";
+pub(crate) const ADDRESS: &str = "holdfast-hub-address.service";
 pub(crate) const KUBELET: &str = "kubelet.service";
 
-pub(super) fn run(arguments: &[&str]) -> Result<String, Error> {
-    let failed = |cause: &str| Error::Systemctl(arguments.join(" "), cause.to_owned());
+/// systemd refused a command, for this reason.
+#[derive(Debug)]
+pub(crate) struct Error {
+    pub(crate) command: String,
+    pub(crate) cause: String,
+}
+
+pub(crate) fn run(arguments: &[&str]) -> Result<String, Error> {
+    let failed = |cause: &str| Error {
+        command: arguments.join(" "),
+        cause: cause.to_owned(),
+    };
     let output = Command::new("systemctl")
         .args(arguments)
         .env("SYSTEMD_COLORS", "0")

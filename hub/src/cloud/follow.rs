@@ -1,4 +1,4 @@
-//! Follows the single objects that concern this node, with one watch each.
+//! Follows one object with one watch.
 
 use std::convert::Infallible;
 use std::fmt::Debug;
@@ -7,17 +7,13 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::TryStreamExt;
-use holdfast_proto::names::{POOL_ANNOTATION, POOL_LABEL};
-use holdfast_proto::node_pool::NodePool;
-use k8s_openapi::api::core::v1::Node;
 use kube::runtime::watcher::{self, Event};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::identity::Keeper;
-use crate::uplink::{Uplink, Upstream};
+use crate::uplink::Uplink;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
@@ -50,94 +46,10 @@ impl<K> Default for Seen<K> {
     }
 }
 
-/// What the cloud says of this node.
-#[derive(Clone)]
-pub struct Cloud {
-    /// Its own Node.
-    pub node: watch::Receiver<Seen<Node>>,
-    /// The `NodePool` that the Node names.
-    pub pool: watch::Receiver<Seen<NodePool>>,
-    /// A client with the hub's identity, once it has one.
-    pub client: watch::Receiver<Option<Client>>,
-}
-
-impl Cloud {
-    /// Starts the watches.
-    pub fn start(node_name: &str, upstream: &Upstream, identity: &Keeper) -> Self {
-        let (node_sink, node) = watch::channel(Seen::default());
-        let (pool_sink, pool) = watch::channel(Seen::default());
-        let (client_sink, client) = watch::channel(None);
-        let (nodes, name) = (Api::all(upstream.node_client()), node_name.to_owned());
-        let uplink = upstream.state();
-        tokio::spawn(async move { follow(nodes, &name, uplink, &node_sink).await });
-        tokio::spawn(keep_client(upstream.clone(), identity.clone(), client_sink));
-        let cloud = Self { node, pool, client };
-        tokio::spawn(cloud.clone().follow_pool(upstream.state(), pool_sink));
-        cloud
-    }
-
-    /// The pool that the Node names.
-    pub fn pool_name(&self) -> Option<String> {
-        pool_named_by(&self.node.borrow())
-    }
-
-    /// Whether the cloud has said that the node is in no pool.
-    pub fn is_outside_pools(&self) -> bool {
-        let node = self.node.borrow();
-        node.object.is_some() && pool_named_by(&node).is_none()
-    }
-
-    async fn follow_pool(
-        mut self,
-        uplink: watch::Receiver<Uplink>,
-        sink: watch::Sender<Seen<NodePool>>,
-    ) {
-        loop {
-            let (name, client) = (self.pool_name(), self.client.borrow_and_update().clone());
-            sink.send_modify(|seen| seen.currency = Currency::Stale);
-            let following = async {
-                match (&name, client) {
-                    (Some(name), Some(client)) => {
-                        follow(Api::all(client), name, uplink.clone(), &sink).await
-                    }
-                    _ => std::future::pending().await,
-                }
-            };
-            let moved = async {
-                self.node
-                    .wait_for(|node| pool_named_by(node) != name)
-                    .await
-                    .is_ok()
-            };
-            let running = tokio::select! {
-                never = following => match never {},
-                running = moved => running,
-                changed = self.client.changed() => changed.is_ok(),
-            };
-            if !running {
-                return;
-            }
-        }
-    }
-}
-
-fn pool_named_by(seen: &Seen<Node>) -> Option<String> {
-    let node = seen.object.as_ref()?;
-    let named = node.annotations().get(POOL_ANNOTATION);
-    named.or(node.labels().get(POOL_LABEL)).cloned()
-}
-
-async fn keep_client(
-    upstream: Upstream,
-    mut identity: Keeper,
-    sink: watch::Sender<Option<Client>>,
-) {
-    loop {
-        let certificate = identity.certificate.borrow_and_update().clone();
-        sink.send_replace(certificate.map(|certificate| upstream.client_as(certificate)));
-        if identity.certificate.changed().await.is_err() {
-            return;
-        }
+impl<K> Seen<K> {
+    /// Whether it is what the API server has now.
+    pub fn is_current(&self) -> bool {
+        self.currency == Currency::Current
     }
 }
 
@@ -158,6 +70,10 @@ where
         .without_max_times()
         .with_jitter();
     let mut pauses = backoff.build();
+    // What an earlier watch left.
+    sink.send_if_modified(|seen| {
+        std::mem::replace(&mut seen.currency, Currency::Stale) != Currency::Stale
+    });
     loop {
         uplink.wait_for(|state| *state == Uplink::Up).await.ok();
         let started = Instant::now();

@@ -1,0 +1,142 @@
+//! Connections to peers, made when they are needed.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use holdfast_core::pool::NodeName;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, Response, Status};
+
+use super::services::Caller;
+use super::tls::Tls;
+
+const IDLE: Duration = Duration::from_secs(30);
+const MAX_ADDRESSES: usize = 8;
+/// Shorter than the kernel's first repeat of a lost SYN plus the call's time-out, so that a peer
+/// that comes back is found by the next call.
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(1500);
+
+pub struct Links {
+    tls: Tls,
+    port: u16,
+    open: HashMap<NodeName, (Arc<Link>, Instant)>,
+    /// Where each peer last called from. Its listed addresses may be out of date.
+    learned: HashMap<NodeName, IpAddr>,
+}
+
+pub struct Link {
+    tls: TlsConnector,
+    port: u16,
+    addresses: watch::Sender<Vec<IpAddr>>,
+    channel: Mutex<Option<Channel>>,
+}
+
+impl Links {
+    pub fn new(tls: Tls, port: u16) -> Self {
+        Self {
+            tls,
+            port,
+            open: HashMap::new(),
+            learned: HashMap::new(),
+        }
+    }
+
+    pub fn learn(&mut self, caller: Caller) {
+        self.learned.insert(caller.node, caller.address);
+    }
+
+    /// The link to the hub of `peer`, which is said to have the `listed` addresses.
+    pub fn to(&mut self, peer: &NodeName, listed: &[IpAddr]) -> Option<Arc<Link>> {
+        let link = match self.open.remove(peer) {
+            Some((link, _)) => link,
+            None => {
+                let tls = self.tls.client_config(peer.clone()).ok()?;
+                Arc::new(Link {
+                    tls: Arc::new(tls).into(),
+                    port: self.port,
+                    addresses: watch::Sender::default(),
+                    channel: Mutex::default(),
+                })
+            }
+        };
+        let learned = self.learned.get(peer);
+        let learned = learned.filter(|address| !listed.contains(address));
+        let addresses = learned.into_iter().chain(listed).take(MAX_ADDRESSES);
+        link.addresses.send_replace(addresses.copied().collect());
+        self.open
+            .insert(peer.clone(), (link.clone(), Instant::now()));
+        Some(link)
+    }
+
+    /// Closes idle links, and forgets where those called from who are no longer peers.
+    pub fn prune(&mut self, is_peer: impl Fn(&NodeName) -> bool) {
+        self.open.retain(|_, (_, used)| used.elapsed() < IDLE);
+        self.learned.retain(|name, _| is_peer(name));
+    }
+}
+
+impl Link {
+    /// Makes one call, on a connection that is opened if there is none.
+    pub async fn call<T, F>(
+        &self,
+        patience: Duration,
+        request: impl FnOnce(Channel) -> F,
+    ) -> Result<T, Status>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let request = request(self.channel());
+        let late = |_| Err(Status::deadline_exceeded("no reply"));
+        let result = timeout(patience, request).await.unwrap_or_else(late);
+        if let Err(status) = &result {
+            tracing::debug!(addresses = ?*self.addresses.borrow(), %status, "a peer did not answer");
+            if status.code() == Code::DeadlineExceeded {
+                // TCP would go on backing off on a connection whose other end is long gone.
+                self.channel.lock().take();
+            }
+        }
+        result.map(Response::into_inner)
+    }
+
+    fn channel(&self) -> Channel {
+        let open = || {
+            let (tls, port, addresses) = (self.tls.clone(), self.port, self.addresses.subscribe());
+            let connector =
+                tower::service_fn(move |_| connect(tls.clone(), addresses.borrow().clone(), port));
+            Endpoint::from_static("http://peer").connect_with_connector_lazy(connector)
+        };
+        self.channel.lock().get_or_insert_with(open).clone()
+    }
+}
+
+/// Tries all addresses at once; the peer's certificate tells which one is right.
+async fn connect(
+    tls: TlsConnector,
+    addresses: Vec<IpAddr>,
+    port: u16,
+) -> io::Result<TokioIo<TlsStream<TcpStream>>> {
+    if addresses.is_empty() {
+        return Err(io::Error::other("the node has no internal address"));
+    }
+    let attempt = async |address: IpAddr| {
+        let stream = TcpStream::connect((address, port)).await?;
+        stream.set_nodelay(true)?;
+        tls.connect(address.into(), stream).await
+    };
+    let attempts = addresses
+        .into_iter()
+        .map(|address| attempt(address).boxed());
+    let (stream, _) = timeout(CONNECT_TIMEOUT, futures::future::select_ok(attempts)).await??;
+    Ok(TokioIo::new(stream))
+}
