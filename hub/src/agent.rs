@@ -11,7 +11,6 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::admin::Admin;
-use crate::cache::store::{self, Owner, Store};
 use crate::cache::{Cache, Limits};
 use crate::config::kubeconfig::Kubeconfig;
 use crate::config::{self, Config, Listen};
@@ -21,7 +20,8 @@ use crate::listener::{self, BindError, Door, Listeners, LocalAuthority};
 use crate::metrics::Metrics;
 use crate::node_credential::NodeCredential;
 use crate::proxy::{self, Peer, Proxy};
-use crate::uplink::Upstream;
+use crate::store::{KeyLocation, Owner, Saver, Store};
+use crate::uplink::{Uplink, Upstream};
 use crate::{heartbeat, site, supervisor, systemd};
 
 const MAX_VIEWS: usize = 10_000;
@@ -76,7 +76,8 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     refuse_loop(&config, &kubeconfig)?;
     let sockets = Sockets::bind(listen)?;
     let _exclusive = claim(state_dir)?;
-    let sealer = store::sealer(config.cache.key_file.as_deref(), state_dir)?;
+    let key = KeyLocation::new(config.cache.key_file.as_deref(), state_dir);
+    let store = Arc::new(Store::new(key)?);
     let (servers, memory) = (config.servers.clone(), state_dir.join("uplink"));
     let upstream =
         Upstream::resume(&kubeconfig, servers, credential.clone(), memory).map_err(tls_error)?;
@@ -85,7 +86,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         bytes: (config.cache.max_size_mib as usize).saturating_mul(1 << 20),
         views: MAX_VIEWS,
     };
-    let cache = Arc::new(Cache::new(sealer, limits));
+    let cache = Arc::new(Cache::new(store.clone(), limits));
     let (proxy_end, pool_end) = heartbeat::channel();
     let site_settings = site::Settings {
         node_name: node_name.to_owned(),
@@ -148,14 +149,15 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
             Arc::new(move |peer, request| Box::pin(proxy.clone().handle(peer, request))),
         );
     }
-    let store = Store {
-        cache: cache.clone(),
+    let saver = Saver {
+        store,
+        contents: cache.clone(),
         folder: state_dir.join("cache"),
         owner: Owner::new(node_name, &kubeconfig.cluster_ca),
-        uplink: upstream.state(),
     };
     let stop_store = CancellationToken::new();
-    let saving = tokio::spawn(store.run(stop_store.clone()));
+    let is_up = |uplink: &Uplink| *uplink == Uplink::Up;
+    let saving = tokio::spawn(saver.run(upstream.state(), is_up, stop_store.clone()));
     tracing::info!(
         node = node_name,
         version = env!("CARGO_PKG_VERSION"),

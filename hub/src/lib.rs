@@ -25,6 +25,7 @@ pub mod readiness;
 pub mod site;
 mod small_file;
 pub mod state_file;
+mod store;
 mod supervisor;
 pub mod systemd;
 pub mod uplink;

@@ -1,60 +1,97 @@
-//! All that the views hold of one resource, for the hub's own use and never for a caller.
+//! What the views hold, for the hub's own use and its operator's, and never for a caller.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use holdfast_wire::Version;
 use holdfast_wire::accept::{Encoding, Form};
+use holdfast_wire::object::TypeMeta;
+use jiff::Timestamp;
 
+use super::identity::Identity;
 use super::objects::Stored;
-use super::state::State;
-use super::view::{Source, View, ViewKey};
+use super::view::{Source, ViewKey};
+use super::views::Views;
 
-impl Stored {
-    pub(crate) fn version(&self) -> Version {
-        self.version
-    }
+/// One view.
+pub(crate) struct Holding {
+    pub(crate) key: ViewKey,
+    pub(crate) type_meta: TypeMeta,
+    pub(crate) confirmed: Timestamp,
+    /// Whether a watch is open on it.
+    pub(crate) is_fed: bool,
+    /// By `namespace/name`.
+    pub(crate) members: Vec<(String, Stored)>,
 }
 
-impl State {
+impl Views {
     /// Changes whenever [`Self::census`] may have.
     pub(crate) fn census_stamp(&self, api_version: &str, plural: &str) -> u64 {
-        let mut stamp = DefaultHasher::new();
-        for (_, view) in self.whole_lists(api_version, plural) {
-            (view.header.version, view.members.len()).hash(&mut stamp);
+        let (shelf, mut stamp) = (self.shelf.lock(), DefaultHasher::new());
+        for (key, view) in &shelf.views {
+            if is_whole_list(key, api_version, plural) {
+                (view.id, view.header.version, view.edits).hash(&mut stamp);
+            }
         }
         stamp.finish()
     }
 
-    /// The newest copy of each object, by namespace and name.
+    /// The newest copy of each object of a resource, by namespace and name.
     pub(crate) fn census(
         &self,
         api_version: &str,
         plural: &str,
     ) -> BTreeMap<String, (Encoding, Stored)> {
+        let lists: Vec<_> = (self.shelf.lock().views.iter())
+            .filter(|(key, _)| is_whole_list(key, api_version, plural))
+            .map(|(key, view)| (key.representation.encoding, view.members.clone()))
+            .collect();
         let mut newest = BTreeMap::<String, (Encoding, Stored)>::new();
-        for (key, view) in self.whole_lists(api_version, plural) {
-            for (name, object) in &view.members {
-                if newest
-                    .get(name)
-                    .is_none_or(|(_, seen)| seen.version < object.version)
-                {
-                    newest.insert(name.clone(), (key.representation.encoding, object.clone()));
+        for (encoding, members) in lists {
+            for (name, object) in members.iter() {
+                if (newest.get(name)).is_none_or(|(_, seen)| seen.version < object.version) {
+                    newest.insert(name.clone(), (encoding, object.clone()));
                 }
             }
         }
         newest
     }
 
-    fn whole_lists(
-        &self,
-        api_version: &str,
-        plural: &str,
-    ) -> impl Iterator<Item = (&ViewKey, &View)> {
-        self.views.iter().filter(move |(key, _)| {
-            key.scope.resource.is(api_version, plural)
-                && key.source == Source::List
-                && key.representation.form == Form::Whole
-        })
+    pub(crate) fn holdings(&self, wanted: impl Fn(&ViewKey) -> bool) -> Vec<Holding> {
+        let views: Vec<_> = (self.shelf.lock().views.iter())
+            .filter(|(key, _)| wanted(key))
+            .map(|(key, view)| {
+                let members = view.members.clone();
+                (key.clone(), view.header.clone(), view.is_fed(), members)
+            })
+            .collect();
+        let holdings = views.into_iter();
+        holdings
+            .map(|(key, header, is_fed, members)| Holding {
+                key,
+                type_meta: header.type_meta,
+                confirmed: header.confirmed,
+                is_fed,
+                members: (*members).clone().into_iter().collect(),
+            })
+            .collect()
     }
+
+    /// All of an identity's views.
+    pub(crate) fn keys_of(&self, identity: Identity) -> Vec<ViewKey> {
+        let shelf = self.shelf.lock();
+        let keys = shelf.views.keys().filter(|key| key.identity == identity);
+        keys.cloned().collect()
+    }
+
+    /// When the API server last confirmed any view.
+    pub(super) fn last_confirmed(&self) -> Option<Timestamp> {
+        let shelf = self.shelf.lock();
+        shelf.views.values().map(|view| view.header.confirmed).max()
+    }
+}
+
+fn is_whole_list(key: &ViewKey, api_version: &str, plural: &str) -> bool {
+    key.scope.resource.is(api_version, plural)
+        && key.source == Source::List
+        && key.representation.form == Form::Whole
 }

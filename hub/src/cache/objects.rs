@@ -1,119 +1,122 @@
 //! The objects' bytes, each held once however many views it is in.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use holdfast_wire::Version;
+use parking_lot::Mutex;
 
-use super::records::{Journal, key, kind};
-use super::seal::{Digest, Sealed, Sealer};
+use crate::store::{Digest, Label, Packed, Store};
 
 /// One version of one object, in one encoding.
 #[derive(Clone, Debug)]
 pub(crate) struct Stored {
     pub(super) version: Version,
     pub(super) digest: Digest,
-    pub(super) sealed: Sealed,
-    /// Of the bytes as they came.
-    length: usize,
+    pub(super) packed: Packed,
+}
+
+pub(crate) struct Objects {
+    store: Arc<Store>,
+    held: Mutex<Held>,
 }
 
 #[derive(Default)]
-pub(super) struct Objects {
-    users: HashMap<Digest, (Sealed, usize)>,
+struct Held {
+    /// Each with the number of views that it is in.
+    objects: HashMap<Digest, (Packed, usize)>,
     bytes: usize,
 }
 
 impl Stored {
-    pub(crate) fn new(sealer: &Sealer, version: Version, bytes: &[u8]) -> Option<Self> {
-        Self::with(version, bytes, |digest| sealer.seal(&digest.0, bytes))
+    pub(crate) fn version(&self) -> Version {
+        self.version
     }
 
-    pub(super) fn with(
-        version: Version,
-        bytes: &[u8],
-        seal: impl FnOnce(&Digest) -> Option<Sealed>,
-    ) -> Option<Self> {
-        let digest = Digest::of(bytes);
-        Some(Self {
-            version,
-            digest,
-            sealed: seal(&digest)?,
-            length: bytes.len(),
-        })
-    }
-
-    /// A record from the store, at no version yet; `None` unless it is as it was sealed.
-    pub(super) fn restore(sealer: &Sealer, digest: Digest, sealed: Sealed) -> Option<Self> {
-        Some(Self {
-            version: 0,
-            digest,
-            length: sealer.length(&digest.0, &sealed)?,
-            sealed,
-        })
-    }
-
+    /// Of the bytes as they came.
     pub(crate) fn length(&self) -> usize {
-        self.length
+        self.packed.length()
     }
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         self.digest == other.digest
     }
 
-    /// Like [`Self::open`], at the end of `out`.
-    pub(crate) fn open_onto(&self, sealer: &Sealer, out: &mut Vec<u8>) -> Option<()> {
-        sealer.open_onto(&self.digest.0, &self.sealed, out)
+    /// The bytes as they came; `None` rather than damaged ones.
+    pub(crate) fn open(&self) -> Option<Vec<u8>> {
+        self.packed.open()
     }
 
-    /// The bytes as they came; `None` rather than damaged ones.
-    pub(crate) fn open(&self, sealer: &Sealer) -> Option<Vec<u8>> {
-        sealer.open(&self.digest.0, &self.sealed)
+    /// Like [`Self::open`], at the end of `out`.
+    pub(crate) fn open_onto(&self, out: &mut Vec<u8>) -> Option<()> {
+        self.packed.open_onto(out)
     }
 
     pub(super) fn size(&self) -> usize {
-        self.sealed.0.len()
+        self.packed.size()
     }
 }
 
 impl Objects {
-    /// Counts one more user of `object`, and makes it share the copy that is held already.
-    pub(super) fn hold(&mut self, journal: &mut Journal, object: &mut Stored) {
-        let (sealed, users) = self.users.entry(object.digest).or_insert_with(|| {
-            journal.put(key(kind::OBJECT, &object.digest.0), object.sealed.0.clone());
-            self.bytes += object.size();
-            (object.sealed.clone(), 0)
-        });
-        *users += 1;
-        object.sealed = sealed.clone();
-    }
-
-    pub(super) fn release(&mut self, journal: &mut Journal, object: &Stored) {
-        match self.users.get_mut(&object.digest) {
-            Some((_, users)) if *users > 1 => *users -= 1,
-            Some(_) => {
-                self.users.remove(&object.digest);
-                self.bytes -= object.size();
-                journal.remove(key(kind::OBJECT, &object.digest.0));
-            }
-            None => {}
+    pub(super) fn new(store: Arc<Store>) -> Self {
+        Self {
+            store,
+            held: Mutex::default(),
         }
     }
 
-    pub(super) fn find(&self, digest: &Digest) -> Option<Sealed> {
-        Some(self.users.get(digest)?.0.clone())
+    /// Packs an object, unless the cache holds these very bytes already. It counts as cached only
+    /// once a view has it.
+    pub(crate) fn intern(&self, version: Version, bytes: &[u8]) -> Option<Stored> {
+        let digest = Digest::of(bytes);
+        let held = (self.held.lock().objects.get(&digest)).map(|(packed, _)| packed.clone());
+        Some(Stored {
+            version,
+            digest,
+            packed: held.or_else(|| self.store.pack(Label::Id(digest), bytes))?,
+        })
+    }
+
+    /// Counts one more user of `object`, makes it share the copy that is held already, and returns
+    /// whether it is the first.
+    pub(super) fn hold(&self, object: &mut Stored) -> bool {
+        let Held { objects, bytes } = &mut *self.held.lock();
+        let (packed, users) = objects.entry(object.digest).or_insert_with(|| {
+            *bytes += object.size();
+            (object.packed.clone(), 0)
+        });
+        *users += 1;
+        object.packed = packed.clone();
+        *users == 1
+    }
+
+    /// Returns whether that was its last user.
+    pub(super) fn release(&self, object: &Stored) -> bool {
+        let Held { objects, bytes } = &mut *self.held.lock();
+        let Entry::Occupied(mut entry) = objects.entry(object.digest) else {
+            return false;
+        };
+        entry.get_mut().1 -= 1;
+        let is_last = entry.get().1 == 0;
+        if is_last {
+            *bytes -= entry.remove().0.size();
+        }
+        is_last
+    }
+
+    /// The size of `members`, with each object's split evenly between its users.
+    pub(super) fn fair_size<'a>(&self, members: impl Iterator<Item = &'a Stored>) -> usize {
+        let objects = &self.held.lock().objects;
+        let held = members.filter_map(|member| objects.get(&member.digest));
+        held.map(|(packed, users)| packed.size() / users).sum()
     }
 
     pub(super) fn len(&self) -> usize {
-        self.users.len()
+        self.held.lock().objects.len()
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    pub(super) fn export(&self, journal: &mut Journal) {
-        for (digest, (sealed, _)) in &self.users {
-            journal.put(key(kind::OBJECT, &digest.0), sealed.0.clone());
-        }
+        self.held.lock().bytes
     }
 }

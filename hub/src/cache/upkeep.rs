@@ -1,15 +1,13 @@
-//! Keeps the cache within its limits, and collects what nobody uses.
+//! Collects what nobody uses, and says what is due to be fetched again.
 //!
-//! Only answers from the API server lead here, so nothing is collected during an outage.
-
-use std::cmp::Reverse;
-use std::collections::HashSet;
+//! These are called only while there is an uplink, so nothing is collected during an outage.
 
 use jiff::Timestamp;
 
-use super::Identity;
-use super::state::State;
+use super::identity::Identity;
 use super::view::{Saved, Source, ViewKey};
+use super::views::Views;
+use crate::store::Change;
 
 /// After this many hours online, a pod's unused view goes.
 const COLLECT_AFTER_HOURS: u32 = 7 * 24;
@@ -17,85 +15,54 @@ const COLLECT_AFTER_HOURS: u32 = 7 * 24;
 /// this many hours they are fetched again, and go if the API server then refuses them.
 const RECHECK_AFTER_HOURS: u32 = 24;
 
-impl State {
+impl Views {
     /// Call after each hour online. Returns the node's views that are due to be fetched again.
-    pub(crate) fn collect(&mut self, now: Timestamp) -> Vec<ViewKey> {
-        let mut known: HashSet<Identity> =
-            self.tokens.values().map(|token| token.identity).collect();
-        known.insert(Identity::Node);
+    pub(crate) fn collect(&self, now: Timestamp) -> Vec<ViewKey> {
+        let known = self.credentials.identities();
         let (mut unused, mut due) = (Vec::new(), Vec::new());
-        for (key, view) in self.views.iter_mut().filter(|(_, view)| !view.is_fed()) {
-            view.header.idle_hours = view.header.idle_hours.saturating_add(1);
-            view.saved = view.saved.max(Saved::Behind);
-            let (idle, is_absence) = (
-                view.header.idle_hours,
-                key.source == Source::Get && view.members.is_empty(),
-            );
-            if !known.contains(&key.identity)
-                || idle >= COLLECT_AFTER_HOURS
-                || (is_absence && idle >= RECHECK_AFTER_HOURS)
-            {
-                unused.push(key.clone());
-            } else if key.identity == Identity::Node && idle >= RECHECK_AFTER_HOURS {
-                due.push(key.clone());
+        self.edit(|shelf| {
+            for (key, view) in shelf.views.iter_mut().filter(|(_, view)| !view.is_fed()) {
+                view.header.idle_hours = view.header.idle_hours.saturating_add(1);
+                view.saved = view.saved.max(Saved::Behind);
+                let idle = view.header.idle_hours;
+                let is_absence = key.source == Source::Get && view.members.is_empty();
+                if !known.contains(&key.identity)
+                    || idle >= COLLECT_AFTER_HOURS
+                    || (is_absence && idle >= RECHECK_AFTER_HOURS)
+                {
+                    unused.push(key.clone());
+                } else if key.identity == Identity::Node && idle >= RECHECK_AFTER_HOURS {
+                    due.push(key.clone());
+                }
             }
-        }
-        for key in &unused {
-            self.remove_view(key);
-        }
-        self.documents.retain(&mut self.journal, |_, document| {
-            let is_recent =
-                now.duration_since(document.confirmed).as_hours() < COLLECT_AFTER_HOURS.into();
-            document
-                .owner
-                .as_ref()
-                .is_none_or(|(owner, _)| is_recent && known.contains(owner))
+            unused.iter().for_each(|key| self.discard(shelf, key));
+        });
+        (self.documents).forget_tables_where(Change::Urgent, |reader, _, confirmed| {
+            !known.contains(&reader)
+                || now.duration_since(confirmed).as_hours() >= COLLECT_AFTER_HOURS.into()
         });
         due
     }
 
-    /// The single objects that the node has stopped watching, each once. Most belonged to a pod
-    /// that has gone, and are refused when they are fetched again.
-    pub(crate) fn take_released(&mut self) -> Vec<ViewKey> {
-        let released = self.views.iter_mut().filter_map(|(key, view)| {
+    /// Call after each minute online. Returns more of the node's views to fetch again.
+    ///
+    /// They are the single objects that it has stopped watching, each once: most belonged to a pod
+    /// that has gone, and will be refused. And they are those that were dropped for room, and may
+    /// fit now.
+    pub(crate) fn take_released(&self) -> Vec<ViewKey> {
+        let shelf = &mut *self.shelf.lock();
+        let (total, by_identity) = (shelf.load(), &shelf.books.by_identity);
+        let fits = |need| (self.limits()).would_keep(Identity::Node, need, total, by_identity);
+        if shelf.missing.needed().next().is_some() {
+            self.wake_watches();
+        }
+        let mut due = shelf.missing.tick(fits);
+        for (key, view) in &mut shelf.views {
             let is_single = key.identity == Identity::Node && key.scope.name().is_some();
-            (is_single && !view.is_fed() && std::mem::take(&mut view.was_fed)).then_some(key)
-        });
-        released.cloned().collect()
-    }
-
-    /// Notes that a view does not fit.
-    pub(crate) fn refuse(&mut self, key: ViewKey) {
-        if self.refused.len() >= self.limits.views {
-            self.refused.clear();
+            if is_single && !view.is_fed() && std::mem::take(&mut view.was_fed) {
+                due.push(key.clone());
+            }
         }
-        if self.refused.is_empty() {
-            tracing::warn!(
-                resource = key.scope.resource.plural,
-                "the cache is full, and leaves views out; raise cache.maxSizeMiB"
-            );
-        }
-        self.remove_view(&key);
-        self.refused.insert(key);
-    }
-
-    pub(crate) fn is_refused(&self, key: &ViewKey) -> bool {
-        self.refused.contains(key)
-    }
-
-    /// No pod can push out what the kubelet needs to start it.
-    pub(super) fn enforce_limits(&mut self) {
-        while self.objects.bytes() > self.limits.bytes || self.views.len() > self.limits.views {
-            let least_needed = self.views.iter().min_by_key(|(key, view)| {
-                (
-                    key.identity == Identity::Node,
-                    view.is_fed(),
-                    Reverse(view.header.idle_hours),
-                    view.header.confirmed,
-                )
-            });
-            let Some((key, _)) = least_needed else { break };
-            self.refuse(key.clone());
-        }
+        due
     }
 }

@@ -1,20 +1,22 @@
 //! A view: all that one identity saw in one scope, at one version.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use holdfast_wire::Version;
-use holdfast_wire::accept::Representation;
+use holdfast_wire::accept::{Encoding, Form, Representation};
 use holdfast_wire::object::TypeMeta;
-use holdfast_wire::request::Scope;
+use holdfast_wire::request::{Resource, Scope};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sled::IVec;
 
-use super::Identity;
-use super::objects::{Objects, Stored};
-use super::records::{Journal, key, kind};
-use super::seal::Digest;
+use super::identity::Identity;
+use super::objects::Stored;
+use crate::store::{Change, Digest, Key, Kind, Value};
+
+/// By `namespace/name`.
+pub(super) type Members = BTreeMap<String, Stored>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct ViewKey {
@@ -32,10 +34,15 @@ pub(crate) enum Source {
 }
 
 pub(super) struct View {
-    id: Digest,
+    pub(super) id: Digest,
     pub(super) header: Header,
-    pub(super) members: BTreeMap<String, Stored>,
-    pub(super) feed: Feed,
+    /// A reader takes a share of them, and lets go of the lock before it looks at them.
+    pub(super) members: Arc<Members>,
+    /// Of the members, as they are held.
+    pub(super) size: usize,
+    /// Counts the changes to the members, of which one version may see several.
+    pub(super) edits: u32,
+    pub(super) attachment: Attachment,
     /// A watch has fed it since it was last found released.
     pub(super) was_fed: bool,
     pub(super) saved: Saved,
@@ -61,17 +68,72 @@ pub(super) enum Saved {
     Behind,
     /// It must be written together with the members.
     Outdated,
+    /// There is none.
+    Never,
 }
 
 /// Held by each watch that keeps a view current.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Feed(Arc<()>);
+pub(crate) struct Attachment(Arc<AtomicBool>);
 
 /// A list that is still arriving. It answers nothing.
 #[derive(Debug, Default)]
 pub(crate) struct Draft {
-    pub(super) members: BTreeMap<String, Stored>,
+    pub(super) members: Members,
     size: usize,
+}
+
+impl ViewKey {
+    /// Sorts before all other views that `identity` has of `resource`.
+    pub(super) fn first_of(identity: Identity, resource: &Resource) -> Self {
+        Self {
+            identity,
+            scope: Scope {
+                resource: resource.clone(),
+                namespace: String::new(),
+                labels: BTreeSet::new(),
+                fields: BTreeSet::new(),
+            },
+            source: Source::Get,
+            representation: Representation::JSON,
+        }
+    }
+
+    /// The view of a get in each representation.
+    pub(super) fn gets_of(identity: Identity, scope: Scope) -> impl Iterator<Item = Self> {
+        [Encoding::Json, Encoding::Protobuf]
+            .into_iter()
+            .flat_map(|encoding| {
+                [Form::Whole, Form::Metadata].map(|form| Representation { encoding, form })
+            })
+            .map(move |representation| Self {
+                identity,
+                scope: scope.clone(),
+                source: Source::Get,
+                representation,
+            })
+    }
+
+    /// A change to one member, or to the view as a whole. After an offline reboot, pods start from
+    /// what the node has read, and find each other through Services and their endpoints.
+    pub(super) fn change(&self, member: Option<&str>) -> Change {
+        let is_vital = match self.scope.resource.plural.as_str() {
+            "services" | "endpointslices" | "endpoints" => true,
+            "leases" | "events" => false,
+            _ => self.identity == Identity::Node,
+        };
+        match is_vital {
+            true => Change::vital((self, member)),
+            false => Change::ordinary(self.identity, (self, member)),
+        }
+    }
+}
+
+impl Attachment {
+    /// Whether its view has been dropped. A view that comes back needs a new attachment.
+    pub(crate) fn is_lost(&self) -> bool {
+        self.0.load(Ordering::Acquire)
+    }
 }
 
 impl Draft {
@@ -90,66 +152,21 @@ impl View {
         Self {
             id: Digest::of_value(key),
             header,
-            members: BTreeMap::new(),
-            feed: Feed::default(),
+            members: Arc::default(),
+            size: 0,
+            edits: 0,
+            attachment: Attachment::default(),
             was_fed: false,
-            saved: Saved::Outdated,
+            saved: Saved::Never,
         }
     }
 
     pub(super) fn is_fed(&self) -> bool {
-        Arc::strong_count(&self.feed.0) > 1
+        Arc::strong_count(&self.attachment.0) > 1
     }
 
-    /// Puts or removes one member.
-    pub(super) fn set(
-        &mut self,
-        objects: &mut Objects,
-        journal: &mut Journal,
-        name: &str,
-        new: Option<Stored>,
-    ) {
-        // Equal versions are equal objects, though a JSON list and a watch spell them differently.
-        if self.members.get(name).map(|old| old.version) == new.as_ref().map(|new| new.version) {
-            return;
-        }
-        let old = match new {
-            Some(mut new) => {
-                objects.hold(journal, &mut new);
-                journal.put(self.member_key(name), member_value(&new));
-                self.members.insert(name.to_owned(), new)
-            }
-            None => {
-                journal.remove(self.member_key(name));
-                self.members.remove(name)
-            }
-        };
-        if let Some(old) = old {
-            objects.release(journal, &old);
-        }
-        self.saved = Saved::Outdated;
-    }
-
-    /// Makes `members` the only ones, and returns the names that have gone.
-    pub(super) fn replace(
-        &mut self,
-        objects: &mut Objects,
-        journal: &mut Journal,
-        members: BTreeMap<String, Stored>,
-    ) -> Vec<String> {
-        let gone: Vec<String> = self
-            .members
-            .keys()
-            .filter(|name| !members.contains_key(*name))
-            .cloned()
-            .collect();
-        for name in &gone {
-            self.set(objects, journal, name, None);
-        }
-        for (name, object) in members {
-            self.set(objects, journal, &name, Some(object));
-        }
-        gone
+    pub(super) fn detach_all(&self) {
+        self.attachment.0.store(true, Ordering::Release);
     }
 
     pub(super) fn confirm(&mut self, version: Version, now: Timestamp) {
@@ -160,46 +177,28 @@ impl View {
             self.header.idle_hours,
         ) = (version, now, 0);
     }
-
-    pub(super) fn erase(mut self, objects: &mut Objects, journal: &mut Journal) {
-        self.replace(objects, journal, BTreeMap::new());
-        journal.remove(key(kind::VIEW, &self.id.0));
-    }
-
-    pub(super) fn save_header(&mut self, view_key: &ViewKey, journal: &mut Journal) {
-        journal.put_sealed(key(kind::VIEW, &self.id.0), &(view_key, &self.header));
-        self.saved = Saved::Current;
-    }
-
-    pub(super) fn export(&mut self, view_key: &ViewKey, journal: &mut Journal) {
-        self.save_header(view_key, journal);
-        for (name, object) in &self.members {
-            journal.put(self.member_key(name), member_value(object));
-        }
-    }
-
-    fn member_key(&self, name: &str) -> Vec<u8> {
-        [&[kind::MEMBER], &self.id.0[..], name.as_bytes()].concat()
-    }
 }
 
-fn member_value(object: &Stored) -> IVec {
-    [&object.digest.0[..], &object.version.to_be_bytes()]
-        .concat()
-        .into()
+/// Whether every object in `narrow` is in `wide`.
+pub(super) fn covers(wide: &Scope, narrow: &Scope) -> bool {
+    (wide.namespace.is_empty() || wide.namespace == narrow.namespace)
+        && wide.labels.is_subset(&narrow.labels)
+        && wide.fields.is_subset(&narrow.fields)
 }
 
-/// The view's id, the member's name, and the object's digest and version.
-pub(super) fn parse_member<'a>(
-    key: &'a [u8],
-    value: &[u8],
-) -> Option<(Digest, &'a str, Digest, Version)> {
-    let (view, name) = key.get(1..)?.split_first_chunk()?;
-    let (object, version) = value.split_first_chunk()?;
-    Some((
-        Digest(*view),
-        str::from_utf8(name).ok()?,
-        Digest(*object),
-        Version::from_be_bytes(version.try_into().ok()?),
-    ))
+pub(super) fn header_key(view: Digest) -> Key {
+    Key::new(Kind::View, &[&view.0])
+}
+
+pub(super) fn member_key(view: Digest, name: &str) -> Key {
+    Key::new(Kind::Member, &[&view.0, name.as_bytes()])
+}
+
+pub(super) fn member_value(object: &Stored) -> Value {
+    let bytes = [&object.digest.0[..], &object.version.to_be_bytes()].concat();
+    Value::Plain(bytes.into())
+}
+
+pub(super) fn object_key(object: &Stored) -> Key {
+    Key::new(Kind::Object, &[&object.digest.0])
 }

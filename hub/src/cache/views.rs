@@ -1,257 +1,187 @@
-//! How answers from the API server change the views.
+//! The views behind their lock, and how they stay within the limits.
 //!
-//! A view is always the whole of its scope at one version. A list replaces it only when its last
-//! page has come, and an event changes it only if no other can lie between the two.
+//! The other methods are with their subjects: `recording`, `lookup`, `census`, `upkeep`, `saving`.
+
+use std::sync::Arc;
 
 use holdfast_wire::Version;
-use holdfast_wire::accept::{Encoding, Form, Representation};
-use holdfast_wire::object::{self, TypeMeta};
-use holdfast_wire::request::{Scope, Target};
-use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::watch;
 
-use super::Identity;
-use super::objects::Stored;
-use super::state::State;
-use super::view::{Draft, Feed, Header, Source, View, ViewKey};
+use super::credentials::Credentials;
+use super::documents::Documents;
+use super::objects::Objects;
+use super::paused::PausedLists;
+use super::room::{Claim, Limits, Load, Measure};
+use super::share;
+use super::shelf::{Shelf, load_of};
+use super::view::{Attachment, View, ViewKey};
+use crate::store::Store;
 
-const MAX_PAUSED_LISTS: usize = 64;
-
-/// A list whose next page has not been asked for yet.
-pub(super) struct Paused {
-    key: ViewKey,
-    continue_token: String,
-    version: Version,
-    draft: Draft,
+pub(crate) struct Views {
+    pub(super) shelf: Mutex<Shelf>,
+    /// Never locked together with the shelf.
+    pub(super) paused: Mutex<PausedLists>,
+    pub(super) store: Arc<Store>,
+    pub(super) documents: Arc<Documents>,
+    pub(super) credentials: Arc<Credentials>,
+    limits: Limits,
+    room_made: watch::Sender<()>,
 }
 
-impl State {
-    /// Keeps the pages so far until the client asks for the next one.
-    pub(crate) fn pause_list(
-        &mut self,
-        key: ViewKey,
-        continue_token: String,
-        version: Version,
-        draft: Draft,
-    ) {
-        self.paused.push_back(Paused {
-            key,
-            continue_token,
-            version,
-            draft,
-        });
-        while self.paused.len() > MAX_PAUSED_LISTS
-            || self
-                .paused
-                .iter()
-                .map(|paused| paused.draft.size())
-                .sum::<usize>()
-                > self.limits.bytes
-        {
-            self.paused.pop_front();
+impl Views {
+    pub(super) fn new(
+        store: Arc<Store>,
+        limits: Limits,
+        objects: Arc<Objects>,
+        documents: Arc<Documents>,
+        credentials: Arc<Credentials>,
+    ) -> Self {
+        Self {
+            shelf: Mutex::new(Shelf::new(store.clone(), objects)),
+            paused: Mutex::default(),
+            store,
+            documents,
+            credentials,
+            limits,
+            room_made: watch::Sender::new(()),
         }
     }
 
-    /// The pages before the one that `continue_token` asks for, and their version.
-    pub(crate) fn resume_list(
-        &mut self,
-        key: &ViewKey,
-        continue_token: &str,
-    ) -> Option<(Version, Draft)> {
-        let at = self
-            .paused
-            .iter()
-            .position(|paused| paused.key == *key && paused.continue_token == continue_token)?;
-        self.paused
-            .remove(at)
-            .map(|paused| (paused.version, paused.draft))
-    }
-
-    /// Takes a whole list. An older one wins only over a view that no watch keeps current: the
-    /// cluster may have been restored from a backup, and its client goes on from that list.
-    pub(crate) fn record_list(
-        &mut self,
-        key: &ViewKey,
-        type_meta: TypeMeta,
-        version: Version,
-        draft: Draft,
-        now: Timestamp,
-    ) {
-        if self
-            .views
-            .get(key)
-            .is_some_and(|view| view.header.version > version && view.is_fed())
-        {
-            return;
-        }
-        self.refused.remove(key);
-        let gone = self.replace(key, type_meta, version, draft, now);
-        self.after_removals(key, &gone);
-    }
-
-    /// Takes the answer to a get: the object, or that there is none.
-    pub(crate) fn record_get(
-        &mut self,
-        identity: Identity,
-        target: &Target,
-        found: Option<(Representation, TypeMeta, Stored)>,
-        now: Timestamp,
-    ) {
-        let mut draft = Draft::default();
-        let (representation, type_meta, version) = match found {
-            Some((representation, type_meta, object)) => {
-                let version = object.version;
-                draft.add(object::key(&target.namespace, &target.name), object);
-                (representation, type_meta, version)
-            }
-            None => (Representation::JSON, TypeMeta::default(), 0),
-        };
-        let key = ViewKey {
-            identity,
-            scope: target.scope(),
-            source: Source::Get,
-            representation,
-        };
-        // The same object in another representation stays; anything else is now known to be stale.
-        for other in gets_of(identity, &key.scope).filter(|other| *other != key) {
-            if self
-                .views
-                .get(&other)
-                .is_some_and(|view| view.header.version != version)
-            {
-                self.remove_view(&other);
-            }
-        }
-        self.replace(&key, type_meta, version, draft, now);
-    }
-
-    /// Takes the answer to a get if it is the version that the last one found, and says so.
-    pub(crate) fn confirm_get(
-        &mut self,
-        identity: Identity,
-        target: &Target,
-        (representation, version): (Representation, Version),
-        now: Timestamp,
-    ) -> bool {
-        let key = ViewKey {
-            identity,
-            scope: target.scope(),
-            source: Source::Get,
-            representation,
-        };
-        let view = self.views.get_mut(&key);
-        let same = view.filter(|view| view.header.version == version && !view.members.is_empty());
-        same.map(|view| view.confirm(version, now)).is_some()
-    }
-
-    /// Whether `identity` has got that object before, so that it may see what a write returns.
-    pub(crate) fn has_got(&self, identity: Identity, target: &Target) -> bool {
-        gets_of(identity, &target.scope()).any(|key| self.views.contains_key(&key))
-    }
-
-    pub(crate) fn forget_get(&mut self, identity: Identity, target: &Target) {
-        for key in gets_of(identity, &target.scope()) {
-            self.remove_view(&key);
-        }
+    pub(crate) fn limits(&self) -> Limits {
+        self.limits
     }
 
     /// Attaches a watch that starts after `version`, if the view is no older than that.
-    pub(crate) fn feed(&mut self, key: &ViewKey, version: Version) -> Option<Feed> {
-        let view = self.views.get_mut(key);
+    pub(crate) fn attach(&self, key: &ViewKey, version: Version) -> Option<Attachment> {
+        let mut shelf = self.shelf.lock();
+        let view = shelf.views.get_mut(key);
         let view = view.filter(|view| view.header.version >= version)?;
         view.was_fed = true;
-        Some(view.feed.clone())
+        Some(view.attachment.clone())
     }
 
-    /// Takes the event at `version` from a watch whose previous one was at `after`. `change` is the
-    /// object's name and its new content, if any; a bookmark has none.
-    pub(crate) fn record_event(
-        &mut self,
-        key: &ViewKey,
-        after: Version,
-        version: Version,
-        change: Option<(String, Option<Stored>)>,
-        now: Timestamp,
-    ) {
-        let Some(view) = self
-            .views
-            .get_mut(key)
-            .filter(|view| (after..=version).contains(&view.header.version))
-        else {
-            return;
+    /// Whether a watch that lacks its view should fetch it now. Asking is also what shows that a
+    /// view which was dropped for room is still needed, so ask at each [`Self::room_made`].
+    pub(crate) fn wants(&self, key: &ViewKey) -> bool {
+        let shelf = &mut *self.shelf.lock();
+        let (total, by_identity) = (shelf.load(), &shelf.books.by_identity);
+        shelf.missing.wants(key, |need| {
+            (self.limits).would_keep(key.identity, need, total, by_identity)
+        })
+    }
+
+    /// Changes when an attachment is lost or [`Self::wants`] may have become true, and each minute
+    /// online while a needed view is missing.
+    pub(crate) fn room_made(&self) -> watch::Receiver<()> {
+        self.room_made.subscribe()
+    }
+
+    /// Notes that a list has outgrown the limits before its end.
+    pub(crate) fn refuse(&self, key: ViewKey) {
+        let need = Load {
+            bytes: self.limits.bytes.saturating_add(1),
+            ..Load::default()
         };
-        let is_news = view.header.version < version;
-        view.confirm(version, now);
-        if let Some((name, object)) = change.filter(|_| is_news) {
-            let is_removal = object.is_none();
-            view.set(&mut self.objects, &mut self.journal, &name, object);
-            if is_removal {
-                self.after_removals(key, &[name]);
+        (self.credentials).complain(key.identity, Measure::Bytes.name());
+        self.edit(|shelf| {
+            let is_watched = self.remove(shelf, &key).is_some_and(|view| view.is_fed());
+            shelf.missing.add(key, need, is_watched);
+        });
+    }
+
+    /// Drops a view that must not come back by itself.
+    pub(crate) fn remove_view(&self, key: &ViewKey) {
+        self.edit(|shelf| self.discard(shelf, key));
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.shelf.lock().views.len()
+    }
+
+    /// What to tell the operator if needed views are missing.
+    pub(super) fn shortage(&self) -> Option<String> {
+        let shelf = self.shelf.lock();
+        let needed = || shelf.missing.needed().map(|(key, _)| key);
+        let identity = share::greediest(needed().map(|key| (key.identity, 1)))?;
+        let example = needed().find(|key| key.identity == identity)?;
+        Some(format!(
+            "it is full, and lacks {} of the views in use, such as {} for {}; raise cache.maxSizeMiB, or read less",
+            needed().count(),
+            example.scope.resource.plural,
+            self.credentials.name_of(identity),
+        ))
+    }
+
+    /// Makes one change, which is saved whole, and brings the shelf back within the limits.
+    pub(super) fn edit<T>(&self, change: impl FnOnce(&mut Shelf) -> T) -> T {
+        let shelf = &mut *self.shelf.lock();
+        let before = shelf.load();
+        let outcome = change(shelf);
+        let mut after = shelf.load();
+        let has_grown = after.bytes > before.bytes
+            || after.views > before.views
+            || after.members > before.members;
+        while let Some(measure) = self.limits.exceeded_by(after).filter(|_| has_grown) {
+            self.make_room(shelf, measure);
+            after = shelf.load();
+        }
+        if after.views < before.views || after.bytes < before.bytes {
+            self.wake_if_any_fits(shelf);
+        }
+        outcome
+    }
+
+    pub(super) fn discard(&self, shelf: &mut Shelf, key: &ViewKey) {
+        self.remove(shelf, key);
+        shelf.missing.forget(key);
+    }
+
+    pub(super) fn wake_watches(&self) {
+        self.room_made.send_replace(());
+    }
+
+    fn remove(&self, shelf: &mut Shelf, key: &ViewKey) -> Option<View> {
+        let view = shelf.remove(key)?;
+        if view.is_fed() {
+            self.wake_watches();
+        }
+        Some(view)
+    }
+
+    fn make_room(&self, shelf: &mut Shelf, measure: Measure) {
+        let claims = Vec::from_iter(shelf.views.iter().map(|(key, view)| {
+            let whole = measure.of(load_of(view));
+            Claim {
+                identity: key.identity,
+                whole,
+                fair: match measure {
+                    Measure::Bytes => shelf.books.objects.fair_size(view.members.values()),
+                    Measure::Views | Measure::Members => whole,
+                },
+                is_fed: view.is_fed(),
+                idle_hours: view.header.idle_hours,
+                confirmed: view.header.confirmed,
             }
-            self.enforce_limits();
+        }));
+        let keys = Vec::from_iter(shelf.views.keys());
+        let victims = self.limits.victims(measure, &claims).into_iter();
+        for key in Vec::from_iter(victims.map(|index| keys[index].clone())) {
+            self.credentials.complain(key.identity, measure.name());
+            if let Some(view) = self.remove(shelf, &key) {
+                shelf.missing.add(key, load_of(&view), view.is_fed());
+            }
         }
     }
 
-    pub(crate) fn remove_view(&mut self, key: &ViewKey) {
-        if let Some(view) = self.views.remove(key) {
-            view.erase(&mut self.objects, &mut self.journal);
+    fn wake_if_any_fits(&self, shelf: &Shelf) {
+        let (total, by_identity) = (shelf.load(), &shelf.books.by_identity);
+        let mut needed = shelf.missing.needed();
+        if needed.any(|(key, need)| {
+            self.limits
+                .would_keep(key.identity, need, total, by_identity)
+        }) {
+            self.wake_watches();
         }
     }
-
-    fn replace(
-        &mut self,
-        key: &ViewKey,
-        type_meta: TypeMeta,
-        version: Version,
-        draft: Draft,
-        now: Timestamp,
-    ) -> Vec<String> {
-        let header = Header {
-            type_meta: type_meta.clone(),
-            version,
-            confirmed: now,
-            idle_hours: 0,
-        };
-        let is_new = !self.views.contains_key(key);
-        let view = self
-            .views
-            .entry(key.clone())
-            .or_insert_with(|| View::new(key, header));
-        view.header.type_meta = type_meta;
-        view.confirm(version, now);
-        let gone = view.replace(&mut self.objects, &mut self.journal, draft.members);
-        if is_new {
-            view.save_header(key, &mut self.journal);
-        }
-        self.enforce_limits();
-        gone
-    }
-
-    /// An object that has left a view may be gone, so what a get once said of it is in doubt.
-    fn after_removals(&mut self, key: &ViewKey, gone: &[String]) {
-        for (namespace, name) in gone.iter().filter_map(|name| name.split_once('/')) {
-            let target = Target {
-                resource: key.scope.resource.clone(),
-                namespace: namespace.to_owned(),
-                name: name.to_owned(),
-                subresource: String::new(),
-            };
-            self.forget_get(key.identity, &target);
-        }
-        self.revoke_for_gone_pods(key);
-    }
-}
-
-fn gets_of(identity: Identity, scope: &Scope) -> impl Iterator<Item = ViewKey> + use<> {
-    let scope = scope.clone();
-    [Encoding::Json, Encoding::Protobuf]
-        .into_iter()
-        .flat_map(|encoding| {
-            [Form::Whole, Form::Metadata].map(|form| Representation { encoding, form })
-        })
-        .map(move |representation| ViewKey {
-            identity,
-            scope: scope.clone(),
-            source: Source::Get,
-            representation,
-        })
 }

@@ -61,15 +61,14 @@ pub(super) fn get(cache: &Cache, plural: &str, namespace: &str, name: &str) -> K
         name: name.into(),
         subresource: String::new(),
     };
-    let lookup = cache.lock().get(Identity::Node, &target, &WHOLE);
+    let lookup = cache.views.get(Identity::Node, &target, &WHOLE);
     match lookup {
         Lookup::Found {
             encoding,
             type_meta,
             object,
             ..
-        } => open(cache, plural, &type_meta, encoding, &object)
-            .map_or(Known::Unknown, Known::Present),
+        } => open(plural, &type_meta, encoding, &object).map_or(Known::Unknown, Known::Present),
         Lookup::Absent { .. } => Known::Absent,
         Lookup::Unknown => Known::Unknown,
     }
@@ -77,7 +76,7 @@ pub(super) fn get(cache: &Cache, plural: &str, namespace: &str, name: &str) -> K
 
 /// The latest list of a resource across all namespaces that `identity` has made.
 pub(super) fn listed(cache: &Cache, identity: Identity, plural: &str) -> Option<Holding> {
-    let lists = cache.lock().holdings(|key: &ViewKey| {
+    let lists = cache.views.holdings(|key: &ViewKey| {
         (key.identity, key.source) == (identity, Source::List)
             && key.scope.resource.plural == plural
             && key.scope.namespace.is_empty()
@@ -89,15 +88,15 @@ pub(super) fn listed(cache: &Cache, identity: Identity, plural: &str) -> Option<
 }
 
 /// The objects of a view that can be read.
-pub(super) fn objects(cache: &Cache, view: &Holding) -> Vec<Value> {
+pub(super) fn objects(view: &Holding) -> Vec<Value> {
     let members = view.members.iter();
     members
-        .filter_map(|(_, stored)| open_member(cache, view, stored))
+        .filter_map(|(_, stored)| open_member(view, stored))
         .collect()
 }
 
 pub(super) fn entries(cache: &Cache) -> Vec<Entry> {
-    let holdings = cache.lock().holdings(|_| true);
+    let holdings = cache.views.holdings(|_| true);
     let entry = |view: Holding| {
         let scope = view.key.scope;
         let rules = [
@@ -126,7 +125,7 @@ pub(super) fn show(cache: &Cache, plural: &str, path: &str) -> Option<Shown> {
     let (namespace, name) = path.split_once('/').unwrap_or(("", path));
     let wanted = object::key(namespace, name);
     let views = cache
-        .lock()
+        .views
         .holdings(|key| key.scope.resource.plural == plural);
     let copies = views.iter().filter_map(|view| {
         let (_, stored) = view.members.iter().find(|(name, _)| *name == wanted)?;
@@ -142,25 +141,19 @@ pub(super) fn show(cache: &Cache, plural: &str, path: &str) -> Option<Shown> {
     let (view, stored) = copies.max_by_key(|(view, _)| rank(view))?;
     Some(Shown {
         is_whole: view.key.representation.encoding == Encoding::Json,
-        object: open_member(cache, view, stored)?,
+        object: open_member(view, stored)?,
     })
 }
 
-fn open_member(cache: &Cache, view: &Holding, stored: &Stored) -> Option<Value> {
+fn open_member(view: &Holding, stored: &Stored) -> Option<Value> {
     let (plural, encoding) = (
         &view.key.scope.resource.plural,
         view.key.representation.encoding,
     );
-    open(cache, plural, &view.type_meta, encoding, stored)
+    open(plural, &view.type_meta, encoding, stored)
 }
 
-fn open(
-    cache: &Cache,
-    plural: &str,
-    type_meta: &TypeMeta,
-    encoding: Encoding,
-    stored: &Stored,
-) -> Option<Value> {
-    let bytes = &stored.open(cache.sealer())?;
+fn open(plural: &str, type_meta: &TypeMeta, encoding: Encoding, stored: &Stored) -> Option<Value> {
+    let bytes = &stored.open()?;
     outline(plural, type_meta, Object { encoding, bytes })
 }

@@ -120,7 +120,7 @@ impl Observer {
 
     /// Whether the parts that must never stall are moving. A stuck cache makes this hang.
     pub(crate) fn is_healthy(&self) -> bool {
-        drop(self.cache.lock());
+        drop(self.cache.status());
         self.heartbeat.pool_is_ticking()
     }
 

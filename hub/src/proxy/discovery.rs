@@ -35,7 +35,7 @@ pub(super) async fn answer(exchange: &Exchange) -> Result<Reply, Refusal> {
         let (body, confirmed) = exchange
             .proxy
             .cache
-            .lock()
+            .documents
             .document(&shared(path, representation))?;
         let content_type = match representation.form {
             // client-go compares the parameters, and the server writes them in this order.
@@ -80,7 +80,7 @@ async fn refresh(hub: &Exchange, path: &str, representation: Representation) -> 
     let kept = hub
         .proxy
         .cache
-        .lock()
+        .documents
         .document(&shared(path, representation));
     if let Some((body, _)) = kept.filter(|(_, confirmed)| cache::age(*confirmed) < REFRESH_AFTER) {
         return Some(body);
@@ -96,7 +96,7 @@ async fn refresh(hub: &Exchange, path: &str, representation: Representation) -> 
 
 async fn fetch(exchange: &Exchange) -> Option<Fetched> {
     let fetched = exchange.fetch(Payload::empty()).await?;
-    let mut cache = exchange.proxy.cache.lock();
+    let cache = &exchange.proxy.cache.documents;
     match (fetched.reply.status(), &fetched.content) {
         (StatusCode::OK, Some((representation, body))) if body.len() <= MAX_DOCUMENT_SIZE => {
             cache.record_document(
@@ -130,7 +130,7 @@ pub(super) fn record_table(
     if serde_json::from_slice(body)
         .is_ok_and(|of: TypeMeta| of.kind == "Table" && of.api_version == "meta.k8s.io/v1")
     {
-        exchange.proxy.cache.lock().record_document(
+        exchange.proxy.cache.documents.record_document(
             table_key(exchange, identity, resource),
             body,
             Timestamp::now(),
@@ -149,7 +149,7 @@ pub(super) fn cached_table(
     let (body, confirmed) = exchange
         .proxy
         .cache
-        .lock()
+        .documents
         .document(&table_key(exchange, identity, resource))?;
     let is_freshest = view_confirmed.is_none_or(|view| view <= confirmed);
     is_freshest.then(|| reply::cached(Encoding::Json.media_type(), body::whole(body), confirmed))

@@ -51,7 +51,7 @@ pub(super) async fn submit(
     };
     let receipt = receipt.ok_or(Refusal::Offline)?;
     let content_type = exchange::header(&exchange.head.headers, &CONTENT_TYPE);
-    if !exchange.proxy.cache.lock().queue_event(
+    if !exchange.proxy.cache.outbox.queue_event(
         is_patch,
         exchange.head.uri.path(),
         content_type,
@@ -96,7 +96,7 @@ pub(super) async fn send_queued(proxy: Arc<Proxy>) {
     let (hub, mut uplink) = (Exchange::of_hub(proxy.clone()), proxy.upstream.state());
     let mut server_errors = 0;
     while uplink.wait_for(|state| *state == Uplink::Up).await.is_ok() {
-        let next = proxy.cache.lock().next_event();
+        let next = proxy.cache.outbox.next_event();
         let Some((ticket, event, body)) = next else {
             proxy.event_queued.notified().await;
             continue;
@@ -123,7 +123,7 @@ pub(super) async fn send_queued(proxy: Arc<Proxy>) {
             }
         }
         server_errors = 0;
-        proxy.cache.lock().event_sent(ticket);
+        proxy.cache.outbox.event_sent(ticket);
         sleep(SPACING).await;
     }
 }

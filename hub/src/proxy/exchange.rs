@@ -78,7 +78,7 @@ impl Exchange {
         let Caller::Bearer(bearer, _) = self.caller else {
             return;
         };
-        let holder = self.proxy.cache.lock().holder(bearer);
+        let holder = self.proxy.cache.credentials.holder(bearer);
         let identity = match holder {
             Some(holder) if holder.is_proven => Some(holder.identity),
             _ => Box::pin(self.review()).await,
@@ -107,7 +107,7 @@ impl Exchange {
         Some(
             self.proxy
                 .cache
-                .lock()
+                .credentials
                 .trust(token, &user, Timestamp::now()),
         )
     }
@@ -154,7 +154,7 @@ impl Exchange {
         if let Caller::Bearer(bearer, _) = self.caller
             && reply.status() == StatusCode::UNAUTHORIZED
         {
-            self.proxy.cache.lock().distrust(bearer);
+            self.proxy.cache.credentials.distrust(bearer);
         }
         Some(reply)
     }
@@ -173,7 +173,7 @@ impl Exchange {
         match &self.caller {
             Caller::Node => Ok(Identity::Node),
             Caller::Bearer(bearer, _) => {
-                let holder = self.proxy.cache.lock().holder(*bearer);
+                let holder = self.proxy.cache.credentials.holder(*bearer);
                 Ok(holder.ok_or(Refusal::Unauthorized)?.identity)
             }
             Caller::Anonymous => Err(Refusal::Unauthorized),

@@ -41,9 +41,9 @@ pub(super) async fn get(exchange: &Exchange, target: &Target) -> Result<Reply, R
             None => discovery::record_table(exchange, identity, &target.resource, &fetched),
         },
         StatusCode::NOT_FOUND => cache
-            .lock()
+            .views
             .record_get(identity, target, None, Timestamp::now()),
-        StatusCode::FORBIDDEN => drop(cache.lock().forbid(identity, &target.scope())),
+        StatusCode::FORBIDDEN => drop(cache.views.forbid(identity, &target.scope())),
         _ => {}
     }
     Ok(fetched.reply)
@@ -52,7 +52,7 @@ pub(super) async fn get(exchange: &Exchange, target: &Target) -> Result<Reply, R
 fn get_offline(exchange: &Exchange, target: &Target) -> Result<Reply, Refusal> {
     let identity = exchange.offline_identity()?;
     let cache = &exchange.proxy.cache;
-    let lookup = cache.lock().get(identity, target, &exchange.accepted);
+    let lookup = cache.views.get(identity, target, &exchange.accepted);
     let confirmed = match lookup {
         Lookup::Found { confirmed, .. } | Lookup::Absent { confirmed } => Some(confirmed),
         Lookup::Unknown => None,
@@ -67,7 +67,7 @@ fn get_offline(exchange: &Exchange, target: &Target) -> Result<Reply, Refusal> {
             object,
             confirmed,
         } => {
-            let bytes = &object.open(cache.sealer()).ok_or(Refusal::NotCached)?;
+            let bytes = &object.open().ok_or(Refusal::NotCached)?;
             let overlay = exchange.proxy.overlay_for(Some(identity), &target.resource);
             let bytes = &overlay::served(overlay, Object { encoding, bytes });
             let body = Object { encoding, bytes }.enveloped(&type_meta);
@@ -97,13 +97,13 @@ pub(super) async fn write(
     };
     let cache = &exchange.proxy.cache;
     if exchange.head.method == Method::DELETE {
-        cache.lock().forget_get(identity, &target);
+        cache.views.forget_get(identity, &target);
         return Ok(reply);
     }
     let fetched = Fetched::read(reply).await.ok_or(Refusal::BadUpstream)?;
     if let Some(content) = Content::of(&fetched) {
         target.name.clone_from(&content.meta.name);
-        if cache.lock().has_got(identity, &target) {
+        if cache.views.has_got(identity, &target) {
             content.record(exchange, identity, &target);
         }
     }
@@ -140,12 +140,12 @@ impl<'a> Content<'a> {
             return;
         };
         let (seen, now) = ((self.representation, version), Timestamp::now());
-        if cache.lock().confirm_get(identity, target, seen, now) {
+        if cache.views.confirm_get(identity, target, seen, now) {
             return;
         }
-        if let Some(stored) = cache.seal(version, self.object.bytes) {
+        if let Some(stored) = cache.objects.intern(version, self.object.bytes) {
             let found = (self.representation, self.type_meta.clone(), stored);
-            cache.lock().record_get(identity, target, Some(found), now);
+            cache.views.record_get(identity, target, Some(found), now);
         }
     }
 }

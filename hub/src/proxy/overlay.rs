@@ -13,7 +13,7 @@ use holdfast_wire::protobuf::{self, fields, find, put, replaced, without};
 use holdfast_wire::request::Resource;
 use serde_json::{Value, json};
 
-use crate::cache::{Sealer, Stored};
+use crate::cache::{Objects, Stored};
 
 /// The name in a view of the one object that is changed.
 pub(super) const SERVICE: &str = "default/kubernetes";
@@ -50,13 +50,13 @@ impl Overlay {
     /// Like [`Self::rewrite`], for an object of the cache.
     pub(super) fn reseal(
         self,
-        sealer: &Sealer,
+        objects: &Objects,
         encoding: Encoding,
         stored: &Stored,
     ) -> Option<Stored> {
-        let bytes = &stored.open(sealer)?;
+        let bytes = &stored.open()?;
         let served = self.rewrite(Object { encoding, bytes })?;
-        Stored::new(sealer, stored.version(), &served)
+        objects.intern(stored.version(), &served)
     }
 
     fn rewrite_json(self, service: &[u8]) -> Option<Vec<u8>> {

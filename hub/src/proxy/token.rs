@@ -33,7 +33,7 @@ pub(super) async fn issue(
     };
     let cache = &exchange.proxy.cache;
     let Some(fetched) = exchange.fetch(payload).await else {
-        let grant = cache.lock().grant(&spec).ok_or(Refusal::NotCached)?;
+        let grant = cache.credentials.grant(&spec).ok_or(Refusal::NotCached)?;
         return Ok(repeat(&spec, &grant));
     };
     let content = fetched
@@ -44,7 +44,7 @@ pub(super) async fn issue(
         content.and_then(|(representation, body)| read_status(representation.encoding, body))
     {
         cache
-            .lock()
+            .credentials
             .record_grant(&spec, token, expires, Timestamp::now());
     }
     Ok(fetched.reply)

@@ -21,7 +21,7 @@ pub(super) async fn run(proxy: Arc<Proxy>) {
     while uplink.wait_for(|state| *state == Uplink::Up).await.is_ok() {
         tokio::select! {
             () = while_online(&hub, &mut minutes_online) => {}
-            _ = uplink.changed() => proxy.cache.lock().save_positions(),
+            _ = uplink.changed() => proxy.cache.views.save_positions(),
         }
     }
 }
@@ -36,13 +36,13 @@ async fn while_online(hub: &Exchange, minutes_online: &mut u32) {
         if hub.proxy.upstream.as_node().has_expired() {
             continue;
         }
-        cache.lock().expire_tokens(Timestamp::now());
-        let mut due = cache.lock().take_released();
+        cache.credentials.expire_tokens(Timestamp::now());
+        let mut due = cache.views.take_released();
         *minutes_online += 1;
         if *minutes_online >= MINUTES_BETWEEN_COLLECTIONS {
             (*minutes_online, has_discovery) = (0, false);
-            cache.lock().forget_unproven_tokens();
-            due.extend(cache.lock().collect(Timestamp::now()));
+            cache.credentials.forget_unproven_tokens();
+            due.extend(cache.views.collect(Timestamp::now()));
         }
         for key in due {
             fetch_again(hub, &key).await;

@@ -37,7 +37,7 @@ struct Needs {
 
 pub(super) fn examine(cache: &Cache, serves_pods: bool) -> Vec<Finding> {
     let list = contents::listed(cache, Identity::Node, "pods");
-    let pods = list.map_or(Vec::new(), |list| contents::objects(cache, &list));
+    let pods = list.map_or(Vec::new(), |list| contents::objects(&list));
     let (mut findings, mut sound) = (Vec::new(), 0);
     for pod in &pods {
         let problems = match text(pod, "/status/phase") {
@@ -67,7 +67,7 @@ pub(super) fn examine(cache: &Cache, serves_pods: bool) -> Vec<Finding> {
 fn problems(cache: &Cache, pod: &Value, serves_pods: bool) -> Vec<Judgement> {
     let (needs, uid) = (Needs::of(pod), text(pod, "/metadata/uid"));
     let mut lacking = uncached(cache, text(pod, "/metadata/namespace"), &needs);
-    if cache.lock().grants_for(uid) < needs.tokens {
+    if cache.credentials.grants_for(uid) < needs.tokens {
         lacking.push("a service account token".into());
     }
     let mut problems = Vec::new();
@@ -79,7 +79,7 @@ fn problems(cache: &Cache, pod: &Value, serves_pods: bool) -> Vec<Judgement> {
         problems.push((Grade::Missing, detail));
     }
     if ADD_ONS.contains(&text(pod, "/metadata/labels/k8s-app")) {
-        let identities = cache.lock().identities_of(uid);
+        let identities = cache.credentials.identities_of(uid);
         let has_endpoints = |who| contents::listed(cache, who, "endpointslices").is_some();
         if !(serves_pods && identities.into_iter().any(has_endpoints)) {
             let detail = "does not read through the hub, so Services will not work; see \"kube-proxy and CoreDNS\" in install-edge.md";

@@ -12,6 +12,7 @@ use holdfast_wire::request::{ListOptions, Scope};
 use http::StatusCode;
 use http_body_util::BodyExt;
 
+pub(super) use self::offline::page;
 use self::recorder::Recorder;
 use super::discovery;
 use super::exchange::{Exchange, Fetched};
@@ -41,7 +42,7 @@ pub(super) async fn answer(
         return Ok(reply);
     };
     if reply.status() == StatusCode::FORBIDDEN {
-        exchange.proxy.cache.lock().forbid(identity, &scope);
+        exchange.proxy.cache.views.forbid(identity, &scope);
     }
     let Some(representation) = exchange.expected(&reply) else {
         return Ok(reply);
@@ -63,7 +64,7 @@ pub(super) async fn answer(
         return Ok(reply);
     };
     if let Some(overlay) = overlay {
-        return overlaid(exchange, reply, recorder, overlay).await;
+        return overlaid(reply, recorder, overlay).await;
     }
     // The view is complete before the client has the last byte, and so before it starts to watch.
     let record = move |frame: http_body::Frame<Bytes>| {
@@ -84,7 +85,6 @@ async fn refusal_of(exchange: &Exchange, scope: &Scope) -> Option<Reply> {
 
 /// A protobuf list starts with its length, so one that is changed cannot be sent as it comes.
 async fn overlaid(
-    exchange: &Exchange,
     reply: Reply,
     mut recorder: Recorder,
     overlay: Overlay,
@@ -96,8 +96,7 @@ async fn overlaid(
         recorder.feed(chunk);
     }
     let (list_head, items) = recorder.into_page().ok_or(Refusal::BadUpstream)?;
-    let sealer = exchange.proxy.cache.sealer().clone();
-    let body = render::body(sealer, encoding, &list_head, items);
+    let body = render::body(encoding, &list_head, items);
     Ok(reply::with_body(head, body))
 }
 
@@ -115,7 +114,7 @@ pub(super) async fn fill(
     let exchange = caller.derive(&target, &key.representation.accept(true))?;
     let reply = exchange.send(Payload::empty()).await?;
     if reply.status() == StatusCode::FORBIDDEN {
-        exchange.proxy.cache.lock().forbid(key.identity, &key.scope);
+        exchange.proxy.cache.views.forbid(key.identity, &key.scope);
     }
     exchange.expected(&reply)?;
     let mut recorder = Recorder::new(

@@ -8,6 +8,7 @@ use holdfast_wire::object::TypeMeta;
 use holdfast_wire::request::{ListOptions, Scope};
 
 use super::render;
+use crate::cache::{Listing, Stored};
 use crate::proxy::exchange::Exchange;
 use crate::proxy::reply::{self, Refusal, Reply};
 use crate::proxy::{discovery, overlay};
@@ -30,9 +31,7 @@ pub(super) fn answer(
     let after = place
         .as_ref()
         .and_then(|place| Some(place.as_ref()?.1.as_str()));
-    let listing = cache
-        .lock()
-        .list(identity, scope, &exchange.accepted, after);
+    let listing = cache.views.list(identity, scope, &exchange.accepted, after);
     let confirmed = listing.as_ref().map(|listing| listing.confirmed);
     if let Some(table) = discovery::cached_table(exchange, identity, &scope.resource, confirmed) {
         return Ok(table);
@@ -47,9 +46,7 @@ pub(super) fn answer(
     {
         return Err(Refusal::NotCached);
     }
-    let (mut items, last) = listing
-        .page(cache.sealer(), options.limit)
-        .ok_or(Refusal::NotCached)?;
+    let (mut items, last) = page(&listing, options.limit).ok_or(Refusal::NotCached)?;
     let head = ListHead {
         type_meta: TypeMeta {
             kind: format!("{}List", listing.type_meta.kind),
@@ -67,16 +64,34 @@ pub(super) fn answer(
     if let Some(overlay) = exchange.proxy.overlay_for(Some(identity), &scope.resource)
         && let Some(service) = listing.member(overlay::SERVICE)
         && let Some(item) = items.iter_mut().find(|item| item.is_same(service))
-        && let Some(served) = overlay.reseal(cache.sealer(), encoding, service)
+        && let Some(served) = overlay.reseal(&cache.objects, encoding, service)
     {
         *item = served;
     }
-    let body = render::body(cache.sealer().clone(), encoding, &head, items);
+    let body = render::body(encoding, &head, items);
     Ok(reply::cached(
         encoding.media_type(),
         body,
         listing.confirmed,
     ))
+}
+
+/// The first `limit` objects that the request selects, and the last one's name if more follow.
+pub(in crate::proxy) fn page(
+    listing: &Listing,
+    limit: Option<usize>,
+) -> Option<(Vec<Stored>, Option<&str>)> {
+    let (mut page, mut last) = (Vec::new(), "");
+    for (name, object) in listing.members() {
+        if listing.selects(object)? {
+            if limit == Some(page.len()) {
+                return Some((page, Some(last)));
+            }
+            page.push(object.clone());
+            last = name;
+        }
+    }
+    Some((page, None))
 }
 
 fn token(version: Version, last_name: &str) -> String {

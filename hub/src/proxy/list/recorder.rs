@@ -45,18 +45,17 @@ impl Recorder {
         options: &ListOptions,
         reply: &Reply,
     ) -> Option<Self> {
-        let mut state = cache.lock();
+        let views = &cache.views;
         let (earlier_pages, draft) = match options
             .continue_token
             .as_deref()
-            .map(|token| state.resume_list(&key, token))
+            .map(|token| views.resume_list(&key, token))
         {
             None => (EarlierPages::None, Draft::default()),
             Some(Some((version, draft))) => (EarlierPages::At(version), draft),
             Some(None) => (EarlierPages::Missed, Draft::default()),
         };
-        let size_limit = state.limits.bytes;
-        drop(state);
+        let size_limit = views.limits().bytes;
         Some(Self {
             reading: Some((
                 exchange::inflater(reply)?,
@@ -98,7 +97,7 @@ impl Recorder {
                 self.record(&head);
                 self.head = Some(head);
             }
-            Err(Error::OverLimit) => self.cache.lock().refuse(self.key.clone()),
+            Err(Error::OverLimit) => self.cache.views.refuse(self.key.clone()),
             Err(Error::Malformed) => tracing::debug!(
                 resource = self.key.scope.resource.plural,
                 "a list passes unrecorded"
@@ -113,12 +112,12 @@ impl Recorder {
         };
         reader.feed(&inflater.feed(chunk)?, |object| {
             let meta = object.meta()?;
-            let stored =
-                (meta.version()).and_then(|version| self.cache.seal(version, object.bytes));
+            let stored = (meta.version())
+                .and_then(|version| self.cache.objects.intern(version, object.bytes));
             let (name, stored) = (meta.key(), stored.ok_or(Error::Malformed)?);
             if let Some((overlay, page)) = &mut self.page {
                 let served = (name == overlay::SERVICE)
-                    .then(|| overlay.reseal(self.cache.sealer(), object.encoding, &stored));
+                    .then(|| overlay.reseal(&self.cache.objects, object.encoding, &stored));
                 page.push(served.flatten().unwrap_or_else(|| stored.clone()));
             }
             self.draft.add(name, stored);
@@ -139,8 +138,8 @@ impl Recorder {
         let Some(kind) = head.type_meta.kind.strip_suffix("List") else {
             return;
         };
-        let mut state = self.cache.lock();
-        let is_outdated = self.is_from_history && state.feed(&self.key, version).is_some();
+        let views = &self.cache.views;
+        let is_outdated = self.is_from_history && views.attach(&self.key, version).is_some();
         if !follows_on || is_outdated || head.type_meta.form() != Some(self.key.representation.form)
         {
             return;
@@ -151,9 +150,9 @@ impl Recorder {
                 kind: kind.to_owned(),
                 api_version: head.type_meta.api_version.clone(),
             };
-            state.record_list(&self.key, type_meta, version, draft, Timestamp::now());
+            views.record_list(&self.key, type_meta, version, draft, Timestamp::now());
         } else {
-            state.pause_list(
+            views.pause_list(
                 self.key.clone(),
                 head.meta.continue_token.clone(),
                 version,

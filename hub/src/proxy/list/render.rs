@@ -6,18 +6,13 @@ use holdfast_wire::accept::Encoding;
 use holdfast_wire::list::{self, ListHead};
 
 use crate::body::{self, Body};
-use crate::cache::{Sealer, Stored};
+use crate::cache::Stored;
 
 /// Large enough to spare system calls, and small enough for the client to work side by side.
 const CHUNK_SIZE: usize = 48 << 10;
 
 /// Objects are opened as the client takes them, so a slow one costs no more than references.
-pub(super) fn body(
-    sealer: Sealer,
-    encoding: Encoding,
-    head: &ListHead,
-    items: Vec<Stored>,
-) -> Body {
+pub(super) fn body(encoding: Encoding, head: &ListHead, items: Vec<Stored>) -> Body {
     let (mut prefixes, mut length) = (Vec::new(), 0);
     for (index, stored) in items.iter().enumerate() {
         list::put_item_prefix(&mut prefixes, encoding, stored.length(), index);
@@ -33,7 +28,7 @@ pub(super) fn body(
         chunk.reserve(capacity);
         for (index, stored) in items.by_ref() {
             list::put_item_prefix(&mut chunk, encoding, stored.length(), index);
-            if stored.open_onto(&sealer, &mut chunk).is_none() {
+            if stored.open_onto(&mut chunk).is_none() {
                 return Some(Err("a cached object is damaged".into()));
             }
             if chunk.len() >= CHUNK_SIZE {

@@ -55,8 +55,8 @@ impl Router {
         let enabled = steering.knowledge.is_some();
         let mut overrides = Vec::new();
         if !steering.is_inert() {
-            let census = self.cache.lock().census(SLICES.0, SLICES.1);
-            overrides = plan::overrides(steering, self.cache.sealer(), census.into_values());
+            let census = self.cache.views.census(SLICES.0, SLICES.1);
+            overrides = plan::overrides(steering, census.into_values());
         }
         RoutingStatus { enabled, overrides }
     }

@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::mark::Mark;
 use super::slice::{self, Slice};
 use super::steering::Steering;
-use crate::cache::{Sealer, Stored};
+use crate::cache::Stored;
 use crate::proxy::exchange::Exchange;
 
 /// One endpoint that is not served as the cloud published it.
@@ -37,7 +37,6 @@ pub(crate) struct Override {
 pub(super) struct Cached {
     pub type_meta: TypeMeta,
     pub version: Version,
-    sealer: Sealer,
     encoding: Encoding,
     objects: Vec<Stored>,
 }
@@ -52,14 +51,12 @@ impl Cached {
             }],
         );
         let listing = cache
-            .lock()
+            .views
             .list(exchange.caller.identity()?, scope, &accepted, None)?;
-        let (objects, _) = listing.page(cache.sealer(), None)?;
-        let sealer = cache.sealer().clone();
+        let (objects, _) = crate::proxy::list::page(&listing, None)?;
         Some(Self {
             type_meta: listing.type_meta,
             version: listing.version,
-            sealer,
             encoding,
             objects,
         })
@@ -69,12 +66,12 @@ impl Cached {
     pub fn slices(&self) -> impl Iterator<Item = (Slice, Vec<u8>)> {
         self.objects
             .iter()
-            .filter_map(|stored| open(&self.sealer, self.encoding, stored))
+            .filter_map(|stored| open(self.encoding, stored))
     }
 }
 
-fn open(sealer: &Sealer, encoding: Encoding, stored: &Stored) -> Option<(Slice, Vec<u8>)> {
-    let bytes = stored.open(sealer)?;
+fn open(encoding: Encoding, stored: &Stored) -> Option<(Slice, Vec<u8>)> {
+    let bytes = stored.open()?;
     Some((
         Slice::read(Object {
             encoding,
@@ -177,11 +174,10 @@ fn family_of(slice: &Slice) -> (String, bool) {
 
 pub(super) fn overrides(
     steering: Arc<Steering>,
-    sealer: &Sealer,
     objects: impl Iterator<Item = (Encoding, Stored)>,
 ) -> Vec<Override> {
     let slices: Vec<Slice> = objects
-        .filter_map(|(encoding, stored)| Some(open(sealer, encoding, &stored)?.0))
+        .filter_map(|(encoding, stored)| Some(open(encoding, &stored)?.0))
         .collect();
     let plan = Plan::new(steering, slices.iter().cloned());
     let of_slice = |slice: &Slice| -> Vec<Override> {

@@ -65,14 +65,14 @@ pub(super) fn complete(
         encoding,
         form: Form::Whole,
     });
-    let found = cache.lock().get(Identity::Node, target, &accepted);
+    let found = cache.views.get(Identity::Node, target, &accepted);
     let Lookup::Found {
         encoding, object, ..
     } = found
     else {
         return (uid, patch);
     };
-    let cached = object.open(cache.sealer()).and_then(|bytes| {
+    let cached = object.open().and_then(|bytes| {
         read(Object {
             encoding,
             bytes: &bytes,

@@ -85,11 +85,11 @@ struct Services {
 impl Services {
     /// Reads those that have changed, and says whether any may have.
     fn refresh(&mut self, cache: &Cache) -> bool {
-        let stamp = cache.lock().census_stamp("v1", "services");
+        let stamp = cache.views.census_stamp("v1", "services");
         if std::mem::replace(&mut self.stamp, stamp) == stamp {
             return false;
         }
-        let census = cache.lock().census("v1", "services");
+        let census = cache.views.census("v1", "services");
         let read = census.into_iter().filter_map(|(key, (encoding, stored))| {
             let known = self
                 .rules
@@ -99,7 +99,7 @@ impl Services {
                 Some((_, rules)) => *rules,
                 None => slice::service_rules(Object {
                     encoding,
-                    bytes: &stored.open(cache.sealer())?,
+                    bytes: &stored.open()?,
                 })?,
             };
             Some((key, (stored.version(), rules)))

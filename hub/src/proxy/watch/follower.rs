@@ -8,7 +8,7 @@ use holdfast_wire::request::ListOptions;
 use holdfast_wire::watch::{Change, Event};
 use jiff::Timestamp;
 
-use crate::cache::{Cache, Draft, Feed, ViewKey};
+use crate::cache::{Attachment, Cache, Draft, ViewKey};
 
 pub(super) struct Follower {
     cache: Arc<Cache>,
@@ -16,7 +16,7 @@ pub(super) struct Follower {
     key: Option<ViewKey>,
     position: Position,
     /// The hold on the view, and the version after which this watch has seen every event.
-    feeding: Option<(Feed, Version)>,
+    feeding: Option<(Attachment, Version)>,
 }
 
 enum Position {
@@ -65,7 +65,7 @@ impl Follower {
         let is_needed = self.feeding.is_none() && !self.is_listing();
         self.key
             .as_ref()
-            .filter(|key| is_needed && !self.cache.lock().is_refused(key))
+            .filter(|key| is_needed && self.cache.views.wants(key))
     }
 
     /// Starts to feed the view, if it is at `version` or later. The watch must not be past that.
@@ -73,7 +73,7 @@ impl Follower {
         let feed = self
             .key
             .as_ref()
-            .and_then(|key| self.cache.lock().feed(key, version));
+            .and_then(|key| self.cache.views.attach(key, version));
         self.feeding = feed.map(|feed| (feed, version));
     }
 
@@ -115,7 +115,7 @@ impl Follower {
         };
         if event.ends_initial_events() {
             if let Some(key) = &self.key {
-                self.cache.lock().record_list(
+                self.cache.views.record_list(
                     key,
                     event.type_meta.clone(),
                     version,
@@ -129,13 +129,13 @@ impl Follower {
         if self.key.is_none() || event.change == Change::Bookmark {
             return;
         }
-        match self.cache.seal(version, event.object.bytes) {
+        match self.cache.objects.intern(version, event.object.bytes) {
             Some(stored) if event.change == Change::Added => draft.add(meta.key(), stored),
             _ => self.key = None,
         }
-        let mut state = self.cache.lock();
-        if let Some(key) = self.key.take_if(|_| draft.size() > state.limits.bytes) {
-            state.refuse(key);
+        let views = &self.cache.views;
+        if let Some(key) = self.key.take_if(|_| draft.size() > views.limits().bytes) {
+            views.refuse(key);
             *draft = Draft::default();
         }
     }
@@ -148,14 +148,14 @@ impl Follower {
             Change::Bookmark | Change::Error => None,
             Change::Deleted => Some((meta.key(), None)),
             Change::Added | Change::Modified => {
-                match self.cache.seal(version, event.object.bytes) {
+                match self.cache.objects.intern(version, event.object.bytes) {
                     Some(stored) => Some((meta.key(), Some(stored))),
                     None => return self.feeding = None,
                 }
             }
         };
         self.cache
-            .lock()
+            .views
             .record_event(key, *after, version, change, Timestamp::now());
         *after = version.max(*after);
     }

@@ -44,7 +44,7 @@ fn open_offline(
     let listing = exchange
         .proxy
         .cache
-        .lock()
+        .views
         .list(identity, &scope, &exchange.accepted, None);
     let listing = listing.ok_or(Refusal::NotCached)?;
     let (representation, confirmed) = (listing.representation, listing.confirmed);
@@ -79,11 +79,10 @@ fn replay(
     listing: Listing,
     is_streaming_list: bool,
 ) -> Option<Source> {
-    let sealer = exchange.proxy.cache.sealer().clone();
     let overlay = exchange
         .proxy
         .overlay_for(exchange.caller.identity(), &scope.resource);
-    let (objects, _) = listing.page(&sealer, None)?;
+    let (objects, _) = super::list::page(&listing, None)?;
     let Listing {
         representation,
         type_meta,
@@ -99,7 +98,7 @@ fn replay(
         ))
     });
     let added = objects.into_iter().map(move |stored| -> Option<Bytes> {
-        let bytes = &stored.open(&sealer)?;
+        let bytes = &stored.open()?;
         let bytes = &overlay::served(overlay, Object { encoding, bytes });
         Some(
             Event {

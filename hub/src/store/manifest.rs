@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use rustls::pki_types::CertificateDer;
 use serde::{Deserialize, Serialize};
 
-use super::Error;
-use crate::cache::seal::Digest;
+use super::digest::Digest;
+use super::error::Error;
 use crate::state_file;
 
 /// The version of the manifest and of every record.
@@ -69,19 +69,5 @@ impl Manifest {
 
     pub(super) fn database_path(&self, folder: &Path) -> PathBuf {
         folder.join(format!("db-{:016x}", self.database))
-    }
-}
-
-impl From<state_file::Error> for Error {
-    fn from(cause: state_file::Error) -> Self {
-        match cause {
-            state_file::Error::Io { cause, .. } => cause.into(),
-            state_file::Error::Damaged(_) => {
-                Self::Damaged("its manifest fails its checksum".into())
-            }
-            state_file::Error::Version { found, .. } => {
-                Self::Foreign(format!("written in format {found} by another release"))
-            }
-        }
     }
 }

@@ -1,11 +1,66 @@
+use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
+use super::saver::LARGE_BATCH;
 use super::*;
-use crate::cache::tests::{LIMITS, held, list, sealer, view};
-use crate::cache::{Identity, Sealer, TokenSpec};
+
+const SECRET: &str = "a secret for tests";
+
+/// Rows that each hold a version and a password.
+#[derive(Default)]
+struct Rows(Mutex<(BTreeMap<Key, Value>, Journal)>);
+
+impl Rows {
+    fn write(&self, count: usize, version: u64) {
+        let (rows, journal) = &mut *self.0.lock();
+        for number in 0..count {
+            let key = Key::new(Kind::Grant, &[format!("object-{number}").as_bytes()]);
+            let value = Value::row(&(version, "hunter2"), None);
+            let is_new = rows.insert(key.clone(), value.clone()).is_none();
+            journal.put(key, value, is_new);
+        }
+    }
+
+    fn versions(&self) -> Vec<u64> {
+        let rows = self.0.lock().0.clone().into_values();
+        Vec::from_iter(rows.map(|row| row.into_row::<(u64, String)>().unwrap().0.0))
+    }
+}
+
+impl Contents for Rows {
+    fn adopt(&self, records: Records) -> Option<()> {
+        for (key, value) in records {
+            self.0.lock().0.entry(key).or_insert(value);
+        }
+        Some(())
+    }
+
+    fn take_changes(&self) -> Changes {
+        std::mem::take(&mut self.0.lock().1).into_changes()
+    }
+
+    fn take_everything(&self) -> Records {
+        let (rows, journal) = &mut *self.0.lock();
+        *journal = Journal::default();
+        rows.clone().into_iter().collect()
+    }
+
+    fn save_positions(&self) {}
+
+    fn size(&self) -> Size {
+        let count = self.0.lock().0.len();
+        Size {
+            views: count,
+            objects: count,
+            bytes: 64 * count,
+        }
+    }
+}
 
 fn owner(node_name: &str, authority: &rcgen::Certificate) -> Owner {
     Owner::new(node_name, std::slice::from_ref(authority.der()))
@@ -15,49 +70,37 @@ fn authority() -> rcgen::Certificate {
     rcgen::generate_simple_self_signed([]).unwrap().cert
 }
 
-fn store(folder: &Path, owner: &Owner, sealer: Sealer) -> Store {
-    let uplink = watch::channel(Uplink::Down).1;
-    Store {
-        cache: Arc::new(Cache::new(sealer, LIMITS)),
+fn saver(folder: &Path, owner: &Owner, secret: &str) -> (Saver, Arc<Rows>) {
+    let (key, rows) = (folder.join("key"), Arc::new(Rows::default()));
+    fs::write(&key, secret).unwrap();
+    let saver = Saver {
+        store: Arc::new(Store::new(KeyLocation::new(Some(&key), folder)).unwrap()),
+        contents: rows.clone(),
         folder: folder.to_owned(),
         owner: owner.clone(),
-        uplink,
-    }
+    };
+    (saver, rows)
 }
 
-/// One run of a hub, which saves a list at each of `versions`.
+/// One run of a hub, which saves its rows at each of `versions`.
 async fn fill(folder: &Path, owner: &Owner, versions: std::ops::RangeInclusive<u64>) {
-    let store = store(folder, owner, sealer());
-    let (mut database, _) = store.load().await;
+    let (saver, rows) = saver(folder, owner, SECRET);
+    let (mut database, _) = saver.load().await;
     for version in versions {
-        let names = Vec::from_iter((0..20).map(|number| format!("object-{number}")));
-        let members = Vec::from_iter(names.iter().map(|name| (name.as_str(), version)));
-        list(
-            &mut store.cache.lock(),
-            &view(Identity::Node, ""),
-            version,
-            &members,
-        );
-        store.cache.lock().record_grant(
-            &TokenSpec::default(),
-            "hunter2".into(),
-            jiff::Timestamp::MAX,
-            jiff::Timestamp::MIN,
-        );
-        database = Some(store.save(database).await.unwrap());
+        rows.write(20, version);
+        database = Some(saver.save(database).await.unwrap());
     }
 }
 
 /// The version that a new run finds, or why it finds nothing. It works on a copy, as sled may
 /// hold a folder's lock for a moment after it is dropped.
-async fn found(folder: &Path, owner: &Owner, sealer: Sealer) -> Result<u64, String> {
+async fn found(folder: &Path, owner: &Owner, secret: &str) -> Result<u64, String> {
     let copy = copy_of(folder);
-    let store = store(copy.path(), owner, sealer);
-    store.load().await;
-    let view = held(&store.cache.lock(), &view(Identity::Node, ""));
-    match (store.cache.status().health, view) {
-        (Health::Healthy, Some((version, objects))) if objects == [version; 20] => Ok(version),
-        (Health::Degraded(cause), None) => Err(cause),
+    let (saver, rows) = saver(copy.path(), owner, secret);
+    saver.load().await;
+    match (saver.store.health(), &rows.versions()[..]) {
+        (Health::Healthy, all @ [version, ..]) if all == [*version; 20] => Ok(*version),
+        (Health::Degraded(cause), []) => Err(cause),
         other => panic!("neither whole nor reported: {other:?}"),
     }
 }
@@ -85,7 +128,7 @@ async fn filled() -> (TempDir, Owner) {
 #[tokio::test]
 async fn a_flipped_bit_or_a_cut_is_harmless_or_reported() {
     let (folder, owner) = filled().await;
-    assert_eq!(found(folder.path(), &owner, sealer()).await, Ok(3));
+    assert_eq!(found(folder.path(), &owner, SECRET).await, Ok(3));
     let good = fs::read(data_file(folder.path())).unwrap();
     let used = good.iter().rposition(|byte| *byte != 0).unwrap();
     let (mut random, mut reported) = (fastrand::Rng::with_seed(1), 0);
@@ -97,7 +140,7 @@ async fn a_flipped_bit_or_a_cut_is_harmless_or_reported() {
         }
         let damaged = copy_of(folder.path());
         fs::write(data_file(damaged.path()), bad).unwrap();
-        match found(damaged.path(), &owner, sealer()).await {
+        match found(damaged.path(), &owner, SECRET).await {
             Ok(version) => assert_eq!(version, 3, "trial {trial} rolled back in silence"),
             Err(_) => reported += 1,
         }
@@ -110,10 +153,10 @@ async fn an_older_database_is_noticed_though_it_is_sound() {
     let (older, owner) = filled().await;
     let newer = copy_of(older.path());
     fill(newer.path(), &owner, 4..=4).await;
-    assert_eq!(found(newer.path(), &owner, sealer()).await, Ok(4));
+    assert_eq!(found(newer.path(), &owner, SECRET).await, Ok(4));
     fs::copy(newer.path().join("manifest"), older.path().join("manifest")).unwrap();
     assert!(
-        found(older.path(), &owner, sealer())
+        found(older.path(), &owner, SECRET)
             .await
             .unwrap_err()
             .contains("rolled back")
@@ -126,7 +169,7 @@ async fn a_kill_between_the_flush_and_the_manifest_loses_nothing() {
     let newer = copy_of(older.path());
     fill(newer.path(), &owner, 4..=4).await;
     fs::copy(older.path().join("manifest"), newer.path().join("manifest")).unwrap();
-    assert_eq!(found(newer.path(), &owner, sealer()).await, Ok(4));
+    assert_eq!(found(newer.path(), &owner, SECRET).await, Ok(4));
 }
 
 #[tokio::test]
@@ -136,7 +179,7 @@ async fn a_store_of_another_cluster_node_key_or_format_is_not_served() {
     fill(folder, &ours, 1..=1).await;
     for other in [owner("edge-1", &authority()), owner("edge-2", &cluster)] {
         assert!(
-            found(folder, &other, sealer())
+            found(folder, &other, SECRET)
                 .await
                 .unwrap_err()
                 .contains("another node or cluster")
@@ -146,8 +189,8 @@ async fn a_store_of_another_cluster_node_key_or_format_is_not_served() {
         "edge-1",
         &[authority().der().clone(), cluster.der().clone()],
     );
-    assert_eq!(found(folder, &rotating, sealer()).await, Ok(1));
-    let other_key = Sealer::new(b"another secret").unwrap();
+    assert_eq!(found(folder, &rotating, SECRET).await, Ok(1));
+    let other_key = "another secret for tests";
     assert!(
         found(folder, &ours, other_key)
             .await
@@ -156,7 +199,7 @@ async fn a_store_of_another_cluster_node_key_or_format_is_not_served() {
     );
     crate::state_file::store(&folder.join("manifest"), 2, &()).unwrap();
     assert!(
-        found(folder, &ours, sealer())
+        found(folder, &ours, SECRET)
             .await
             .unwrap_err()
             .contains("format 2")
@@ -170,7 +213,7 @@ async fn a_database_that_keeps_ending_the_process_is_given_up() {
     for (unfinished_loads, usable) in [(2, true), (3, false)] {
         manifest.unfinished_loads = unfinished_loads;
         manifest.store(folder.path()).unwrap();
-        assert_eq!(found(folder.path(), &owner, sealer()).await.is_ok(), usable);
+        assert_eq!(found(folder.path(), &owner, SECRET).await.is_ok(), usable);
     }
 }
 
@@ -178,22 +221,18 @@ async fn a_database_that_keeps_ending_the_process_is_given_up() {
 async fn a_sweeping_change_goes_into_a_new_database_whole() {
     let (folder, owner) = filled().await;
     let folder = copy_of(folder.path());
-    let store = store(folder.path(), &owner, sealer());
-    let (mut database, _) = store.load().await;
-    let key = view(Identity::Node, "");
-    for (version, count, is_new) in [(4, 30, false), (5, LARGE_BATCH, true)] {
-        let names = Vec::from_iter((0..count).map(|number| format!("object-{number}")));
-        let members = Vec::from_iter(names.iter().map(|name| (name.as_str(), version)));
-        list(&mut store.cache.lock(), &key, version, &members);
+    let (saver, rows) = saver(folder.path(), &owner, SECRET);
+    let (mut database, _) = saver.load().await;
+    for (version, count, is_new) in [(4, 30, false), (5, LARGE_BATCH + 1, true)] {
+        rows.write(count, version);
         let before = data_file(folder.path());
-        database = Some(store.save(database).await.unwrap());
+        database = Some(saver.save(database).await.unwrap());
         assert_eq!(data_file(folder.path()) != before, is_new);
 
         let copy = copy_of(folder.path());
-        let next = self::store(copy.path(), &owner, sealer());
+        let (next, rows) = self::saver(copy.path(), &owner, SECRET);
         next.load().await;
-        let found = held(&next.cache.lock(), &key);
-        assert_eq!(found, Some((version, vec![version; count])));
+        assert_eq!(rows.versions(), vec![version; count]);
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ring::rand::SystemRandom;
 
-use crate::cache::Sealer;
+use super::seal::Sealer;
 use crate::config::Error;
 use crate::state_file;
 
@@ -13,24 +13,31 @@ const CREDENTIAL: &str = "holdfast-cache-key";
 const MIN_SECRET_LENGTH: usize = 16;
 const FORMAT: u32 = 1;
 
-/// Uses the configured file, else the systemd credential, else a secret of its own in `state_dir`.
-pub(crate) fn sealer(key_file: Option<&Path>, state_dir: &Path) -> Result<Sealer, Error> {
-    let credential = std::env::var_os("CREDENTIALS_DIRECTORY")
-        .map(|folder| PathBuf::from(folder).join(CREDENTIAL));
-    let given = key_file
-        .map(Path::to_owned)
-        .or(credential.filter(|file| file.exists()));
-    let own = state_dir.join("cache.key");
-    let secret = match &given {
-        Some(file) => given_secret(file)?,
-        None => own_secret(&own)?.to_vec(),
-    };
-    Sealer::new(&secret).ok_or_else(|| {
-        Error::new(
-            &given.unwrap_or(own),
-            "no key can be derived from it; replace it",
-        )
-    })
+/// The configured file, else the systemd credential, else a secret of the hub's own.
+pub(crate) struct KeyLocation {
+    given: Option<PathBuf>,
+    own: PathBuf,
+}
+
+impl KeyLocation {
+    pub(crate) fn new(key_file: Option<&Path>, state_dir: &Path) -> Self {
+        let credential = std::env::var_os("CREDENTIALS_DIRECTORY")
+            .map(|folder| PathBuf::from(folder).join(CREDENTIAL));
+        Self {
+            given: (key_file.map(Path::to_owned)).or(credential.filter(|file| file.exists())),
+            own: state_dir.join("cache.key"),
+        }
+    }
+
+    pub(super) fn sealer(&self) -> Result<Sealer, Error> {
+        let secret = match &self.given {
+            Some(file) => given_secret(file)?,
+            None => own_secret(&self.own)?.to_vec(),
+        };
+        let file = self.given.as_ref().unwrap_or(&self.own);
+        Sealer::new(&secret)
+            .ok_or_else(|| Error::new(file, "no key can be derived from it; replace it"))
+    }
 }
 
 fn given_secret(file: &Path) -> Result<Vec<u8>, Error> {

@@ -4,13 +4,9 @@ use std::cell::RefCell;
 use std::io::Cursor;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use ring::digest::SHA256;
 use ring::hkdf;
 use ring::rand::{SecureRandom, SystemRandom};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sled::IVec;
 use zstd::bulk::{Compressor, Decompressor};
 use zstd::zstd_safe::{compress_bound, min_c_level};
@@ -22,43 +18,28 @@ const TINY: usize = 2 << 10;
 /// Below this size a Huffman table saves little, and takes longer to build than all else.
 const SMALL: usize = 4 << 10;
 
-/// Half of a SHA-256.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct Digest(pub(super) [u8; 16]);
-
-/// A nonce, then the encrypted length and zstd frame, then the tag. Clones share the bytes, with
-/// each other and with sled.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Sealed(pub(super) IVec);
-
+/// What it seals is a nonce, then the encrypted length and zstd frame, then the tag.
 #[derive(Clone)]
-pub(crate) struct Sealer(Arc<LessSafeKey>);
+pub(super) struct Sealer(Arc<LessSafeKey>);
 
 thread_local! {
     static ZSTD: RefCell<(Compressor<'static>, Decompressor<'static>)> = RefCell::default();
 }
 
-impl Digest {
-    pub(super) fn of(bytes: &[u8]) -> Self {
-        let mut half = [0; 16];
-        half.copy_from_slice(&ring::digest::digest(&SHA256, bytes).as_ref()[..16]);
-        Self(half)
-    }
-
-    pub(super) fn of_value(value: &impl Serialize) -> Self {
-        Self::of(&serde_json::to_vec(value).unwrap_or_default())
-    }
-}
-
 impl Sealer {
-    pub(crate) fn new(secret: &[u8]) -> Option<Self> {
+    pub(super) fn new(secret: &[u8]) -> Option<Self> {
         let extracted = hkdf::Salt::new(hkdf::HKDF_SHA256, b"holdfast.dev").extract(secret);
         let key = extracted.expand(&[b"cache 1"], &CHACHA20_POLY1305).ok()?;
         Some(Self(Arc::new(LessSafeKey::new(UnboundKey::from(key)))))
     }
 
+    /// Whether one is a clone of the other.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// The result opens only under the same `label`, so records cannot change places.
-    pub(super) fn seal(&self, label: &[u8], plain: &[u8]) -> Option<Sealed> {
+    pub(super) fn seal(&self, label: &[u8], plain: &[u8]) -> Option<IVec> {
         let mut nonce = [0; NONCE_LEN];
         SystemRandom::new().fill(&mut nonce).ok()?;
         let mut sealed = Vec::with_capacity(compress_bound(plain.len()) + OVERHEAD);
@@ -77,17 +58,17 @@ impl Sealer {
         let (nonce, label) = (Nonce::assume_unique_for_key(nonce), Aad::from(label));
         let tag = (self.0).seal_in_place_separate_tag(nonce, label, &mut sealed[NONCE_LEN..]);
         sealed.extend_from_slice(tag.ok()?.as_ref());
-        Some(Sealed(sealed[..].into()))
+        Some(sealed[..].into())
     }
 
-    pub(super) fn open(&self, label: &[u8], sealed: &Sealed) -> Option<Vec<u8>> {
+    pub(super) fn open(&self, label: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
         let mut plain = Vec::new();
         self.open_onto(label, sealed, &mut plain)?;
         Some(plain)
     }
 
     /// Appends the plain bytes to `out`.
-    pub(super) fn open_onto(&self, label: &[u8], sealed: &Sealed, out: &mut Vec<u8>) -> Option<()> {
+    pub(super) fn open_onto(&self, label: &[u8], sealed: &[u8], out: &mut Vec<u8>) -> Option<()> {
         self.with_frame(label, sealed, |length, frame| {
             out.reserve(length);
             let written = ZSTD
@@ -97,17 +78,17 @@ impl Sealer {
     }
 
     /// Checks a record, and says how long it is when it is opened.
-    pub(super) fn length(&self, label: &[u8], sealed: &Sealed) -> Option<usize> {
+    pub(super) fn length(&self, label: &[u8], sealed: &[u8]) -> Option<usize> {
         self.with_frame(label, sealed, |length, _| Some(length))
     }
 
     fn with_frame<T>(
         &self,
         label: &[u8],
-        sealed: &Sealed,
+        sealed: &[u8],
         take: impl FnOnce(usize, &[u8]) -> Option<T>,
     ) -> Option<T> {
-        let (nonce, content) = sealed.0.split_first_chunk()?;
+        let (nonce, content) = sealed.split_first_chunk()?;
         let (nonce, mut content) = (Nonce::assume_unique_for_key(*nonce), content.to_vec());
         let content = self.0.open_in_place(nonce, Aad::from(label), &mut content);
         let (length, frame) = content.ok()?.split_first_chunk()?;
@@ -120,19 +101,4 @@ fn at_end(bytes: &mut Vec<u8>) -> Cursor<&mut Vec<u8>> {
     let mut cursor = Cursor::new(bytes);
     cursor.set_position(end);
     cursor
-}
-
-impl Serialize for Sealed {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.serialize_str(&STANDARD.encode(&self.0))
-    }
-}
-
-impl<'de> Deserialize<'de> for Sealed {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let bytes = STANDARD
-            .decode(String::deserialize(input)?)
-            .map_err(serde::de::Error::custom)?;
-        Ok(Self(bytes.into()))
-    }
 }

@@ -6,9 +6,8 @@ use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::Error;
+use super::error::Error;
 use super::manifest::{Manifest, Owner};
-use crate::cache::records::Changes;
 
 /// Sorts before every record.
 const TALLY_KEY: &[u8] = &[0];
@@ -18,6 +17,7 @@ const MAX_UNFINISHED_LOADS: u32 = 3;
 const SET_ASIDE: &str = "damaged";
 
 type Records = Vec<(Vec<u8>, IVec)>;
+pub(super) type Changes = Vec<(Vec<u8>, Option<IVec>)>;
 
 pub(super) struct Database {
     sled: sled::Db,
@@ -250,13 +250,4 @@ fn checksum(key: &[u8], value: &[u8]) -> u64 {
     hasher.update(value);
     // The high half counts records.
     1 << 32 | u64::from(hasher.finalize())
-}
-
-impl From<sled::Error> for Error {
-    fn from(cause: sled::Error) -> Self {
-        match cause {
-            sled::Error::Io(cause) if cause.raw_os_error().is_some() => cause.into(),
-            other => Self::Damaged(other.to_string()),
-        }
-    }
 }

@@ -1,0 +1,131 @@
+//! A view's objects at one version, narrowed to a request outside the cache's locks.
+
+use std::ops::Bound;
+
+use holdfast_wire::Version;
+use holdfast_wire::accept::{Form, Representation};
+use holdfast_wire::field::SelectableField;
+use holdfast_wire::object::{Object, TypeMeta};
+use holdfast_wire::request::Scope;
+use holdfast_wire::selector::{FieldRule, LabelRule, NAME_FIELD, NAMESPACE_FIELD};
+use jiff::Timestamp;
+
+use super::objects::Stored;
+use super::view::{Header, Members, ViewKey, covers};
+
+#[derive(Debug)]
+pub(crate) struct Listing {
+    pub(crate) representation: Representation,
+    pub(crate) type_meta: TypeMeta,
+    pub(crate) version: Version,
+    pub(crate) confirmed: Timestamp,
+    members: Vec<(String, Stored)>,
+    narrowing: Narrowing,
+}
+
+/// The requirements of a request that the view's own scope does not guarantee.
+#[derive(Debug, Default)]
+pub(super) struct Narrowing {
+    by_name: Vec<FieldRule>,
+    labels: Vec<LabelRule>,
+    fields: Vec<(SelectableField, FieldRule)>,
+}
+
+impl Listing {
+    pub(super) fn new(
+        representation: Representation,
+        header: Header,
+        members: &Members,
+        after: Option<&str>,
+        narrowing: Narrowing,
+    ) -> Self {
+        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
+        Self {
+            representation,
+            type_meta: header.type_meta,
+            version: header.version,
+            confirmed: header.confirmed,
+            members: (members.range::<str, _>((start, Bound::Unbounded)))
+                .filter(|(name, _)| narrowing.admits_name(name))
+                .map(|(name, object)| (name.clone(), object.clone()))
+                .collect(),
+            narrowing,
+        }
+    }
+
+    /// Those whose namespace and name the request selects, in the order of `namespace/name`.
+    pub(crate) fn members(&self) -> &[(String, Stored)] {
+        &self.members
+    }
+
+    /// The object of that name, whether or not the request selects it.
+    pub(crate) fn member(&self, name: &str) -> Option<&Stored> {
+        let at = self.members.binary_search_by_key(&name, |(name, _)| name);
+        Some(&self.members.get(at.ok()?)?.1)
+    }
+
+    /// Whether [`Self::selects`] has to open and parse each member.
+    pub(crate) fn needs_narrowing(&self) -> bool {
+        !(self.narrowing.labels.is_empty() && self.narrowing.fields.is_empty())
+    }
+
+    /// Whether the request selects a member. `None` if that cannot be read, and then there is no
+    /// answer at all, since a list with a hole would be a lie.
+    pub(crate) fn selects(&self, member: &Stored) -> Option<bool> {
+        if !self.needs_narrowing() {
+            return Some(true);
+        }
+        let object = Object {
+            encoding: self.representation.encoding,
+            bytes: &member.open()?,
+        };
+        let labels = object.labels().ok()?;
+        let labels_match = (self.narrowing.labels.iter()).all(|rule| rule.matches(&labels));
+        (self.narrowing.fields.iter()).try_fold(labels_match, |all, (field, rule)| {
+            Some(all && rule.matches(&field.read(object)?))
+        })
+    }
+}
+
+impl Narrowing {
+    /// `None` if the view may lack part of `scope`, or the hub cannot tell which part is wanted.
+    pub(super) fn between(view: &ViewKey, scope: &Scope) -> Option<Self> {
+        if !covers(&view.scope, scope) {
+            return None;
+        }
+        let mut narrowing = Self {
+            labels: scope
+                .labels
+                .difference(&view.scope.labels)
+                .cloned()
+                .collect(),
+            ..Self::default()
+        };
+        if !scope.namespace.is_empty() {
+            narrowing
+                .by_name
+                .push(FieldRule::equals(NAMESPACE_FIELD, &scope.namespace));
+        }
+        for rule in scope.fields.difference(&view.scope.fields).cloned() {
+            if [NAME_FIELD, NAMESPACE_FIELD].contains(&rule.field.as_str()) {
+                narrowing.by_name.push(rule);
+            } else {
+                let field = SelectableField::named(&scope.resource, &rule.field)
+                    .filter(|_| view.representation.form == Form::Whole)?;
+                narrowing.fields.push((field, rule));
+            }
+        }
+        Some(narrowing)
+    }
+
+    fn admits_name(&self, key: &str) -> bool {
+        let (namespace, name) = key.split_once('/').unwrap_or_default();
+        self.by_name.iter().all(|rule| {
+            rule.matches(if rule.field == NAME_FIELD {
+                name
+            } else {
+                namespace
+            })
+        })
+    }
+}

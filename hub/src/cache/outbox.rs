@@ -1,0 +1,119 @@
+//! The kubelet's events, kept in order until the API server can have them.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::table::{Rows, Table, WithBody};
+use crate::store::{Change, Changes, Digest, Kind, Label, Records, Store};
+
+const MAX_EVENTS: usize = 1000;
+const MAX_EVENT_SIZE: usize = 16 << 10;
+
+pub(crate) struct Outbox {
+    store: Arc<Store>,
+    /// By their place in the queue.
+    events: Mutex<Table<WithBody<QueuedEvent>>>,
+}
+
+/// The request that creates an event, or that patches its count.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct QueuedEvent {
+    pub(crate) is_patch: bool,
+    pub(crate) path: String,
+    pub(crate) content_type: String,
+}
+
+/// Names one queued event, wherever it has moved to.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket(Digest);
+
+impl Outbox {
+    pub(super) fn new(store: Arc<Store>) -> Self {
+        Self {
+            store,
+            events: Mutex::new(Table::new(Kind::Event)),
+        }
+    }
+
+    /// Returns whether the event was kept.
+    pub(crate) fn queue_event(
+        &self,
+        is_patch: bool,
+        path: &str,
+        content_type: &str,
+        body: &[u8],
+    ) -> bool {
+        let body = (body.len() <= MAX_EVENT_SIZE).then(|| self.store.pack(Label::Event, body));
+        let Some(body) = body.flatten() else {
+            return false;
+        };
+        let mut events = self.events.lock();
+        // A patch carries the total count, so the latest stands for all.
+        events.remove_where(|_, old| is_patch && old.fields.is_patch && old.fields.path == path);
+        let has_room = events.len() < MAX_EVENTS;
+        if has_room {
+            let fields = QueuedEvent {
+                is_patch,
+                path: path.to_owned(),
+                content_type: content_type.to_owned(),
+            };
+            push(&mut events, WithBody { fields, body });
+            self.store.note(Change::Urgent);
+        }
+        has_room
+    }
+
+    /// The oldest event and its body. It stays queued until [`Self::event_sent`].
+    pub(crate) fn next_event(&self) -> Option<(Ticket, QueuedEvent, Vec<u8>)> {
+        let events = self.events.lock();
+        let (_, event) = events.first_key_value()?;
+        let body = event.body.open().unwrap_or_default();
+        Some((Ticket::of(event), event.fields.clone(), body))
+    }
+
+    pub(crate) fn event_sent(&self, ticket: Ticket) {
+        let mut events = self.events.lock();
+        // If another is first by now, this one was replaced, or is sent once more in its turn.
+        let first = events.first_key_value();
+        if let Some((&place, _)) = first.filter(|(_, event)| Ticket::of(event).0 == ticket.0) {
+            events.remove(&place);
+            self.store.note(Change::Urgent);
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.events.lock().len()
+    }
+
+    /// Saved events are older than any that it holds, and go first.
+    pub(super) fn adopt(&self, saved: Rows<WithBody<QueuedEvent>>) {
+        let mut events = self.events.lock();
+        let places = Vec::from_iter(events.keys().copied());
+        let newer = Vec::from_iter(places.iter().filter_map(|place| events.remove(place)));
+        events.adopt(saved);
+        newer.into_iter().for_each(|event| push(&mut events, event));
+    }
+
+    pub(super) fn take_changes(&self) -> Changes {
+        self.events.lock().take_changes()
+    }
+
+    pub(super) fn take_everything(&self) -> Records {
+        self.events.lock().take_everything()
+    }
+}
+
+impl Ticket {
+    fn of(event: &WithBody<QueuedEvent>) -> Self {
+        let body = Digest::of(&event.body.open().unwrap_or_default());
+        Self(Digest::of_value(&(&event.fields, body)))
+    }
+}
+
+fn push(events: &mut Table<WithBody<QueuedEvent>>, event: WithBody<QueuedEvent>) {
+    let last = events.last_key_value();
+    let place = last.map_or(0, |(last, _)| u128::from_be_bytes(last.0) + 1);
+    events.insert(Digest(place.to_be_bytes()), event);
+}

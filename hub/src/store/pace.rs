@@ -1,0 +1,157 @@
+//! Decides when changes are saved: at once as a rule, and seldom for whatever changes all the time.
+//!
+//! Each save costs the flash some pages and syncs, however little it holds. So the thing that has
+//! changed pays for a prompt save out of an allowance, and without one it waits. Any save takes all
+//! that is waiting. There is no clock here.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::{Duration, Instant};
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// A prompt save gathers changes for this long.
+const GATHER: Duration = Duration::from_millis(500);
+/// No change waits longer.
+const LONGEST_WAIT: Duration = Duration::from_secs(80);
+/// After this long with no change a flurry is over, and there is nothing to gain by waiting.
+const LULL: Duration = Duration::from_secs(3);
+
+const VITAL_SUBJECT: Allowance = Allowance::new(30, 10);
+const ORDINARY_SUBJECT: Allowance = Allowance::new(8, 60);
+const READER: Allowance = Allowance::new(60, 10);
+const LULLS: Allowance = Allowance::new(30, 30);
+
+/// What has changed, as far as that bears on when it is saved.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Change {
+    /// Always saved promptly. No pod can bring one about at will.
+    Urgent,
+    /// What an offline reboot needs. Only a subject that keeps changing waits.
+    Vital { subject: u64 },
+    /// Also waits if its reader keeps changing one subject after another.
+    Ordinary { reader: u64, subject: u64 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Urgency {
+    Prompt,
+    Deferred,
+}
+
+/// Call `note` or `hurry` for each change, and `take` once the time is `due`.
+#[derive(Default)]
+pub(super) struct Pace {
+    waiting: Option<Waiting>,
+    /// When each allowance that has been drawn on is whole again.
+    debts: HashMap<u64, Instant>,
+    lull_debt: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+enum Waiting {
+    Prompt { due: Instant },
+    Deferred { first: Instant, last: Instant },
+}
+
+/// So many saves at once, and one more in each interval.
+#[derive(Clone, Copy)]
+struct Allowance {
+    burst: u32,
+    interval: Duration,
+}
+
+impl Change {
+    pub(crate) fn vital(subject: impl Hash) -> Self {
+        Self::Vital {
+            subject: hash(subject),
+        }
+    }
+
+    pub(crate) fn ordinary(reader: impl Hash, subject: impl Hash) -> Self {
+        Self::Ordinary {
+            reader: hash(reader),
+            subject: hash(subject),
+        }
+    }
+}
+
+impl Pace {
+    pub(super) fn note(&mut self, change: Change, now: Instant) {
+        let first = match self.waiting {
+            Some(Waiting::Prompt { .. }) => return,
+            Some(Waiting::Deferred { first, .. }) => first,
+            None => now,
+        };
+        let is_paid = match change {
+            Change::Urgent => true,
+            Change::Vital { subject } => self.pay(&[(subject, VITAL_SUBJECT)], now),
+            Change::Ordinary { reader, subject } => {
+                self.pay(&[(subject, ORDINARY_SUBJECT), (reader, READER)], now)
+            }
+        };
+        self.waiting = Some(match is_paid {
+            true => Waiting::Prompt { due: now + GATHER },
+            false => Waiting::Deferred { first, last: now },
+        });
+    }
+
+    /// Whatever is waiting is due.
+    pub(super) fn hurry(&mut self, now: Instant) {
+        self.waiting = Some(Waiting::Prompt { due: now });
+    }
+
+    /// `None` if nothing is waiting.
+    pub(super) fn due(&self) -> Option<Instant> {
+        Some(match self.waiting? {
+            Waiting::Prompt { due } => due,
+            Waiting::Deferred { first, last } => match LULLS.draw(self.lull_debt, last) {
+                Some(_) => (first + LONGEST_WAIT).min(last + LULL),
+                None => first + LONGEST_WAIT,
+            },
+        })
+    }
+
+    /// A save begins.
+    pub(super) fn take(&mut self, now: Instant) -> Urgency {
+        self.debts.retain(|_, debt| *debt > now);
+        let Some(Waiting::Deferred { first, .. }) = self.waiting.take() else {
+            return Urgency::Prompt;
+        };
+        if now < first + LONGEST_WAIT {
+            self.lull_debt = LULLS.draw(self.lull_debt, now).or(self.lull_debt);
+        }
+        Urgency::Deferred
+    }
+
+    /// Draws on all of the allowances, or on none.
+    fn pay(&mut self, payers: &[(u64, Allowance)], now: Instant) -> bool {
+        let debts = payers.iter().map(|(payer, allowance)| {
+            let debt = allowance.draw(self.debts.get(payer).copied(), now)?;
+            Some((*payer, debt))
+        });
+        let debts: Option<Vec<_>> = debts.collect();
+        debts.map(|debts| self.debts.extend(debts)).is_some()
+    }
+}
+
+impl Allowance {
+    const fn new(burst: u32, minutes: u32) -> Self {
+        Self {
+            burst,
+            interval: MINUTE.saturating_mul(minutes),
+        }
+    }
+
+    /// The debt after one more save, if that is allowed.
+    fn draw(self, debt: Option<Instant>, now: Instant) -> Option<Instant> {
+        let debt = debt.map_or(now, |debt| debt.max(now)) + self.interval;
+        (debt <= now + self.interval * self.burst).then_some(debt)
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
