@@ -12,6 +12,9 @@ pub enum Error {
     /// They are over a limit on size or nesting.
     #[error("too large or too deeply nested")]
     OverLimit,
+    /// They are of a kind that cannot be converted.
+    #[error("of a kind that cannot be converted")]
+    UnknownKind,
 }
 
 impl From<serde_json::Error> for Error {

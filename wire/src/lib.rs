@@ -5,6 +5,7 @@
 //! came, so a field that this release does not know is never lost.
 
 pub mod accept;
+pub mod convert;
 mod error;
 pub mod field;
 pub mod inflate;
