@@ -37,7 +37,7 @@ pub fn time_of(moment: Moment) -> Timestamp {
         .unwrap_or(Timestamp::MAX)
 }
 
-/// The time of day as conditions and Events spell it.
+/// The time of day as conditions spell it.
 pub fn time_of_day() -> String {
     format!("{:.0}", Timestamp::now())
 }

@@ -1,19 +1,21 @@
 //! Events on nodes.
 
 use std::collections::BTreeSet;
+use std::sync::Once;
 use std::time::Duration;
 
 use futures::StreamExt;
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Client;
-use serde_json::json;
+use kube::runtime::events::{self, Event, EventType};
 use tokio::sync::mpsc;
 
-use crate::clock::time_of_day;
 use crate::model::Model;
-use crate::reconcile::{Request, Verb};
 
 const QUEUE: usize = 2048;
 const CONCURRENCY: usize = 4;
+/// In bytes. The API server refuses an Event with more.
+const LONGEST_MESSAGE: usize = 1024;
 const TRIES: usize = 3;
 const PAUSE: Duration = Duration::from_secs(2);
 
@@ -81,31 +83,42 @@ impl Recorder {
     }
 }
 
-async fn post(client: &Client, note: Note) {
-    let time = time_of_day();
-    let name = format!("holdfast.{:016x}", fastrand::u64(..));
-    let event = json!({
-        "metadata": {"name": name},
-        "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": note.node, "uid": note.uid},
-        "type": if note.warning { "Warning" } else { "Normal" },
-        "reason": note.reason,
-        "message": note.message,
-        "source": {"component": "holdfast-ctrl"},
-        "firstTimestamp": time,
-        "lastTimestamp": time,
-        "count": 1,
-    });
-    let request = Request::new(
-        Verb::Create,
-        format!("/api/v1/namespaces/default/events/{name}"),
-        "",
-        event,
-    );
+async fn post(client: &Client, mut note: Note) {
+    static REFUSED: Once = Once::new();
+    note.message
+        .truncate(note.message.floor_char_boundary(LONGEST_MESSAGE));
+    let event = Event {
+        type_: if note.warning {
+            EventType::Warning
+        } else {
+            EventType::Normal
+        },
+        reason: note.reason.to_owned(),
+        note: Some(note.message),
+        action: "Reconcile".to_owned(),
+        secondary: None,
+    };
+    let node = ObjectReference {
+        api_version: Some("v1".to_owned()),
+        kind: Some("Node".to_owned()),
+        name: Some(note.node),
+        uid: Some(note.uid),
+        ..ObjectReference::default()
+    };
+    // One that is kept would count a second Event of the same reason, and drop its message.
+    let recorder = events::Recorder::new(client.clone(), "holdfast-ctrl".into());
     for _ in 0..TRIES {
-        let Ok(http) = request.to_http() else { return };
-        if let Ok(Ok(_)) = tokio::time::timeout(PAUSE, client.request_text(http)).await {
-            return;
+        match tokio::time::timeout(PAUSE, recorder.publish(&event, &node)).await {
+            Ok(Ok(())) => return,
+            Ok(Err(kube::Error::Api(status))) if status.code == 403 => {
+                return REFUSED.call_once(|| {
+                    tracing::warn!(
+                        "cannot record Events: {}; apply this release's manifests",
+                        status.message
+                    );
+                });
+            }
+            _ => tokio::time::sleep(PAUSE).await,
         }
-        tokio::time::sleep(PAUSE).await;
     }
 }

@@ -95,8 +95,8 @@ metadata:
   name: holdfast-ctrl
   namespace: default
 rules:
-  # Kubernetes keeps Events about nodes in this namespace.
-  - apiGroups: [""]
+  # Kubernetes keeps Events about nodes in this namespace. A replica of 0.1.0 uses the core group.
+  - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create]
 ---

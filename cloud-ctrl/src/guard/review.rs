@@ -7,8 +7,9 @@ use http::StatusCode;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
+use kube::core::{DynamicObject, Status};
 use kube::{Api, Client};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::Guard;
@@ -21,42 +22,33 @@ use crate::view::pod::PodView;
 const MAX_BODY: usize = 4 << 20;
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
-#[derive(Deserialize)]
-struct Review {
-    request: Subject,
-}
-
-#[derive(Deserialize)]
-struct Subject {
-    uid: String,
-    namespace: String,
-    name: String,
-}
-
 /// The webhook's registration picks the requests; each one that comes is an eviction of some kind.
 pub async fn answer(guard: &Guard, request: http::Request<Incoming>) -> Response {
     let body = Limited::new(request.into_body(), MAX_BODY).collect().await;
-    let review = body
-        .ok()
-        .and_then(|body| serde_json::from_slice::<Review>(&body.to_bytes()).ok());
-    let subject = review.map(|review| review.request);
-    let Some(pod) = subject.filter(|pod| is_name(&pod.namespace) && is_name(&pod.name)) else {
+    let review = body.ok().and_then(|body| {
+        serde_json::from_slice::<AdmissionReview<DynamicObject>>(&body.to_bytes()).ok()
+    });
+    let request: Option<AdmissionRequest<_>> = review.and_then(|review| review.try_into().ok());
+    let named = request
+        .as_ref()
+        .and_then(|it| Some((it, it.namespace.as_deref()?)));
+    let Some((pod, namespace)) =
+        named.filter(|(pod, namespace)| is_name(namespace) && is_name(&pod.name))
+    else {
         return respond(
             StatusCode::BAD_REQUEST,
             "text/plain",
             "expected an AdmissionReview for a pod\n",
         );
     };
-    let looked_up = tokio::time::timeout(LOOKUP_TIMEOUT, objection(&guard.client, &pod)).await;
-    let response = match looked_up.ok().flatten() {
-        Some(message) => {
-            guard.refused.inc();
-            let status = json!({"code": 403, "reason": "Forbidden", "message": message});
-            json!({"uid": pod.uid, "allowed": false, "status": status})
-        }
-        None => json!({"uid": pod.uid, "allowed": true}),
-    };
-    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+    let looking_up = objection(&guard.client, namespace, &pod.name);
+    let mut response = AdmissionResponse::from(pod);
+    if let Ok(Some(message)) = tokio::time::timeout(LOOKUP_TIMEOUT, looking_up).await {
+        guard.refused.inc();
+        response.allowed = false;
+        response.result = Status::failure(&message, "Forbidden").with_code(403);
+    }
+    let review = json!(response.into_review());
     respond(StatusCode::OK, "application/json", review.to_string())
 }
 
@@ -72,10 +64,7 @@ fn is_name(text: &str) -> bool {
 ///
 /// It reads both objects afresh: the stock controller soon gives up on a deletion, so a cache that
 /// is a moment behind could keep a lost node's pods.
-async fn objection(client: &Client, subject: &Subject) -> Option<String> {
-    let Subject {
-        namespace, name, ..
-    } = subject;
+async fn objection(client: &Client, namespace: &str, name: &str) -> Option<String> {
     let pod = PodView::from(
         Api::<Pod>::namespaced(client.clone(), namespace)
             .get(name)

@@ -145,7 +145,12 @@ async fn a_node_that_two_pools_select_is_in_one_and_says_so() -> Result<()> {
     stage.until_members("named", &["torn"]).await?;
     stage.until_members("yurt", &[]).await?;
     let event = stage.until_event("torn", "PoolConflict").await?;
-    ensure!(event["type"] == "Warning");
+    ensure!(event["type"] == "Warning" && event["reportingComponent"] == "holdfast-ctrl");
+    ensure!(
+        event["message"]
+            .to_string()
+            .contains("narrow the selectors")
+    );
     stage
         .admin
         .until(&node, "to lose the annotation", |node| !told(node))
