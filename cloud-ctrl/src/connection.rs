@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use kube::Client;
 
 use crate::error::{Error, cause};
 
@@ -40,13 +39,7 @@ impl Connection {
     }
 
     async fn client(&self) -> Result<Client, Box<dyn std::error::Error>> {
-        let mut config = match &self.kubeconfig {
-            Some(path) => {
-                let file = Kubeconfig::read_from(path)?;
-                Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?
-            }
-            None => Config::infer().await?,
-        };
+        let mut config = crate::credentials::load(self.kubeconfig.as_deref()).await?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // A write that the client repeats by itself could outlive this replica's leadership.
         config.default_retry = false;

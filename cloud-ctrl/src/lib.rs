@@ -6,6 +6,7 @@
 mod admin;
 mod clock;
 mod connection;
+mod credentials;
 mod crypto;
 mod definitions;
 mod dispatch;

@@ -14,14 +14,14 @@ pub fn read(path: &Path, most_mib: u32) -> io::Result<Vec<u8>> {
         // Opening a pipe would otherwise wait for a writer.
         .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
         .open(path)?;
-    let kind = file.metadata()?.file_type();
-    if !kind.is_file() && !kind.is_dir() {
+    let metadata = file.metadata()?;
+    if !metadata.is_file() && !metadata.is_dir() {
         let cause = "it is a device or a pipe, not a regular file";
         return Err(io::Error::new(ErrorKind::InvalidInput, cause));
     }
     // A file may grow, and those in /proc do not know their size.
     let (limit, mut content) = (u64::from(most_mib) << 20, Vec::new());
-    if file.take(limit + 1).read_to_end(&mut content)? as u64 > limit {
+    if metadata.len() > limit || file.take(limit + 1).read_to_end(&mut content)? as u64 > limit {
         let cause = format!("it is larger than {most_mib} MiB");
         return Err(io::Error::new(ErrorKind::FileTooLarge, cause));
     }

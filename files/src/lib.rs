@@ -1,5 +1,11 @@
 //! Reads the files that people hand to Holdfast's programs.
 
 mod bounded;
+mod keys;
+mod mistake;
+mod text;
+pub mod yaml;
 
 pub use bounded::read;
+pub use mistake::Mistake;
+pub use text::{decode, text};

@@ -54,7 +54,8 @@ impl Authority {
     pub(crate) fn load(folder: &Path) -> Result<Self> {
         let read = |name| {
             let path = folder.join(name);
-            std::fs::read_to_string(&path)
+            holdfast_files::read(&path, 1)
+                .map(|pem| holdfast_files::decode(&pem).into_owned())
                 .with_context(|| format!("cannot read {}", path.display()))
         };
         let certificate_pem = read("ca.crt")?;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use holdfast_files::yaml::or_default;
 use serde::Deserialize;
 
 pub(crate) const DEFAULT_RUN_DIR: &str = "/run/holdfast";
@@ -14,8 +15,10 @@ pub struct CsiSettings {
     /// Where the kubelet looks for the sockets of its plugins.
     pub registration_dir: PathBuf,
     /// The driver that each taint waits for, where its key is not `<driver>/agent-not-ready`.
+    #[serde(deserialize_with = "or_default")]
     pub taints: BTreeMap<String, String>,
     /// Drivers that are not ready until the CSINode has a volume count for them.
+    #[serde(deserialize_with = "or_default")]
     pub require_volume_count: BTreeSet<String>,
 }
 

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use kube::config::{NamedAuthInfo, NamedCluster};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -32,20 +34,20 @@ pub(crate) struct Pem {
     embedded: bool,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
+/// Not kube's whole `Kubeconfig`, which refuses a file if any context leaves its cluster out.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
 struct File {
     current_context: Option<String>,
-    contexts: Option<Vec<Named<Context>>>,
-    clusters: Option<Vec<Named<Cluster>>>,
-    users: Option<Vec<Named<User>>>,
+    contexts: Option<Vec<NamedContext>>,
+    clusters: Option<Vec<NamedCluster>>,
+    users: Option<Vec<NamedAuthInfo>>,
 }
 
 #[derive(Deserialize)]
-struct Named<T> {
+struct NamedContext {
     name: String,
-    #[serde(alias = "context", alias = "cluster", alias = "user")]
-    entry: Option<T>,
+    context: Option<Context>,
 }
 
 #[derive(Deserialize)]
@@ -54,33 +56,33 @@ struct Context {
     user: Option<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Cluster {
-    server: Option<String>,
-    tls_server_name: Option<String>,
-    proxy_url: Option<String>,
-    certificate_authority: Option<PathBuf>,
-    certificate_authority_data: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct User {
-    client_certificate: Option<PathBuf>,
-    client_certificate_data: Option<String>,
-    client_key: Option<PathBuf>,
-    client_key_data: Option<String>,
-}
-
 impl Kubeconfig {
     /// Reads a kubeconfig and the files that it refers to.
     pub fn load(path: &Path) -> Result<Self, Error> {
         let file: File = document::read(path)?;
         let invalid = |problem: String| Error::new(path, problem);
-        let context = pick("context", file.contexts, file.current_context).map_err(invalid)?;
-        let cluster = pick("cluster", file.clusters, context.cluster).map_err(invalid)?;
-        let user = pick("user", file.users, context.user).map_err(invalid)?;
+        let contexts = file
+            .contexts
+            .into_iter()
+            .flatten()
+            .map(|it| (it.name, it.context));
+        let clusters = file
+            .clusters
+            .into_iter()
+            .flatten()
+            .map(|it| (it.name, it.cluster));
+        let users = file
+            .users
+            .into_iter()
+            .flatten()
+            .map(|it| (it.name, it.auth_info));
+        let context = pick("context", contexts.collect(), file.current_context).map_err(invalid)?;
+        let cluster = pick("cluster", clusters.collect(), context.cluster).map_err(invalid)?;
+        let user = pick("user", users.collect(), context.user).map_err(invalid)?;
+        let key_data = user
+            .client_key_data
+            .as_ref()
+            .map(ExposeSecret::expose_secret);
         if cluster.proxy_url.is_some_and(|url| !url.is_empty()) {
             return Err(invalid(
                 "the hub cannot use proxy-url; give it a direct route to the API server".into(),
@@ -89,7 +91,7 @@ impl Kubeconfig {
         let ca = Pem::load(
             path,
             "certificate-authority",
-            cluster.certificate_authority_data,
+            cluster.certificate_authority_data.as_deref(),
             cluster.certificate_authority,
         )?;
         Ok(Self {
@@ -97,16 +99,16 @@ impl Kubeconfig {
                 .server
                 .unwrap_or_default()
                 .try_into()
-                .map_err(invalid)?,
+                .map_err(|cause| invalid(format!("server: {cause}")))?,
             tls_server_name: cluster.tls_server_name.filter(|name| !name.is_empty()),
             cluster_ca: ca.certificates("certificate-authority")?,
             certificate: Pem::load(
                 path,
                 "client-certificate",
-                user.client_certificate_data,
+                user.client_certificate_data.as_deref(),
                 user.client_certificate,
             )?,
-            key: Pem::load(path, "client-key", user.client_key_data, user.client_key)?,
+            key: Pem::load(path, "client-key", key_data, user.client_key)?,
         })
     }
 
@@ -142,8 +144,8 @@ impl Pem {
     fn load(
         kubeconfig: &Path,
         key: &str,
-        data: Option<String>,
-        file: Option<PathBuf>,
+        data: Option<&str>,
+        file: Option<String>,
     ) -> Result<Self, Error> {
         if let Some(data) = data.filter(|data| !data.is_empty()) {
             let text = STANDARD
@@ -160,15 +162,17 @@ impl Pem {
                 embedded: true,
             });
         }
-        let file = file.filter(|file| !file.as_os_str().is_empty()).ok_or_else(|| {
-            Error::new(kubeconfig, format!("it has no {key}; name the kubeconfig of a kubelet that has joined its cluster"))
+        let file = file.filter(|file| !file.is_empty()).ok_or_else(|| {
+            Error::new(
+                kubeconfig,
+                format!(
+                    "it has no {key}; name the kubeconfig of a kubelet that has joined its cluster"
+                ),
+            )
         })?;
-        let path = document::beside(kubeconfig, &file);
+        let path = document::beside(kubeconfig, Path::new(&file));
         let text = document::read_bytes(&path)?;
-        let text = text
-            .strip_prefix("\u{feff}".as_bytes())
-            .unwrap_or(&text)
-            .to_vec();
+        let text = holdfast_files::decode(&text).as_bytes().to_vec();
         Ok(Self {
             text,
             path,
@@ -191,13 +195,16 @@ impl Pem {
 }
 
 /// The entry called `name`, or the only one if no name is given.
-fn pick<T>(kind: &str, entries: Option<Vec<Named<T>>>, name: Option<String>) -> Result<T, String> {
-    let mut entries = entries.unwrap_or_default();
+fn pick<T>(
+    kind: &str,
+    mut entries: Vec<(String, Option<T>)>,
+    name: Option<String>,
+) -> Result<T, String> {
     match name.filter(|name| !name.is_empty()) {
         Some(name) => {
-            let found = entries.into_iter().find(|entry| entry.name == name);
+            let found = entries.into_iter().find(|(own, _)| *own == name);
             found
-                .and_then(|named| named.entry)
+                .and_then(|(_, entry)| entry)
                 .ok_or_else(|| format!("it has no {kind} {name:?}; add it, or select another"))
         }
         None if entries.len() > 1 => Err(format!(
@@ -205,7 +212,7 @@ fn pick<T>(kind: &str, entries: Option<Vec<Named<T>>>, name: Option<String>) -> 
         )),
         None => entries
             .pop()
-            .and_then(|named| named.entry)
+            .and_then(|(_, entry)| entry)
             .ok_or_else(|| format!("it has no {kind}; name the kubelet's kubeconfig")),
     }
 }

@@ -5,10 +5,13 @@ mod error;
 mod gates;
 pub mod kubeconfig;
 mod server;
+#[cfg(test)]
+mod tests;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
+use holdfast_files::yaml::or_default;
 use holdfast_proto::names::{ADMIN_PORT, KUBELET_PORT, PEER_PORT, PODS_PORT};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -33,22 +36,22 @@ pub struct Config {
     /// The node's name, if it is to be checked against the certificate's.
     pub node_name: Option<String>,
     /// The API server's addresses; empty for the kubeconfig's.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub servers: Vec<Server>,
     /// The folder for all that outlives the process.
     #[serde(default = "default_state_dir")]
     pub state_dir: PathBuf,
     /// Where the hub listens.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub listen: Listen,
     /// The cache's bounds and key.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub cache: CacheSettings,
     /// How to tell that CSI drivers are ready.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub csi: CsiSettings,
     /// Where the CNI plugin finds the hub.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub ipam: IpamSettings,
 }
 
@@ -88,14 +91,24 @@ impl Config {
     /// Reads and checks a configuration file.
     pub fn load(path: &Path) -> Result<Self, Error> {
         let mut config: Self = document::read(path)?;
-        config.kubeconfig = document::beside(path, &config.kubeconfig);
-        config.state_dir = document::beside(path, &config.state_dir);
-        config.csi.registration_dir = document::beside(path, &config.csi.registration_dir);
-        config.ipam.run_dir = document::beside(path, &config.ipam.run_dir);
-        config.cache.key_file = config
-            .cache
-            .key_file
-            .map(|file| document::beside(path, &file));
+        let named = [
+            ("kubeconfig", Some(&mut config.kubeconfig)),
+            ("stateDir", Some(&mut config.state_dir)),
+            (
+                "csi.registrationDir",
+                Some(&mut config.csi.registration_dir),
+            ),
+            ("ipam.runDir", Some(&mut config.ipam.run_dir)),
+            ("cache.keyFile", config.cache.key_file.as_mut()),
+        ];
+        for (key, named) in named {
+            let Some(named) = named else { continue };
+            if named.to_string_lossy().starts_with(['“', '„', '‘']) {
+                let problem = format!("{key} is in curly quotes; use straight ones, or none");
+                return Err(Error::new(path, problem));
+            }
+            *named = document::beside(path, named);
+        }
         config
             .check()
             .map_err(|problem| Error::new(path, problem))?;

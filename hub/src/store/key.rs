@@ -42,7 +42,7 @@ impl KeyLocation {
 
 fn given_secret(file: &Path) -> Result<Vec<u8>, Error> {
     let remedy = "make one with `head -c 32 /dev/urandom`";
-    match std::fs::read(file) {
+    match crate::small_file::read(file) {
         Ok(secret) if secret.len() >= MIN_SECRET_LENGTH => Ok(secret),
         Ok(_) => Err(Error::new(
             file,

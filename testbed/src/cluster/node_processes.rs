@@ -29,7 +29,7 @@ impl NodeDisk {
 
     pub(super) fn load(&self) -> Result<NodeRecord> {
         let name = self.0.file_name().unwrap_or_default();
-        let record = std::fs::read(self.0.join("node.json"))
+        let record = holdfast_files::read(&self.0.join("node.json"), 1)
             .with_context(|| format!("there is no node named {name:?}"))?;
         Ok(serde_json::from_slice(&record)?)
     }

@@ -1,16 +1,15 @@
 //! Finds drills: built into the program, or in an operator's files.
 
 use std::borrow::Cow;
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use include_dir::{Dir, include_dir};
 
 use super::file::{Drill, suggest};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/drills");
-const LARGEST_FILE: u64 = 1 << 20;
+const LARGEST_FILE_MIB: u32 = 1;
 
 /// The names of the built-in drills, in order.
 pub(super) fn names() -> Vec<&'static str> {
@@ -37,14 +36,11 @@ pub(super) fn source(name: &str) -> Result<Cow<'static, [u8]>> {
             ),
         }
     }
-    let mut bytes = Vec::new();
-    std::fs::File::open(name)
-        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {name}; give a drill file, or a name from `holdfast-testbed drill --list`"))?;
-    ensure!(
-        bytes.len() as u64 <= LARGEST_FILE,
-        "{name} is over 1 MiB, which no drill is; check the path"
-    );
+    let bytes = holdfast_files::read(Path::new(name), LARGEST_FILE_MIB).with_context(|| {
+        format!(
+            "cannot read {name}; give a drill file, or a name from `holdfast-testbed drill --list`"
+        )
+    })?;
     Ok(bytes.into())
 }
 
@@ -58,6 +54,12 @@ pub(super) fn load(name: &str) -> Result<Drill> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_device_is_no_drill() {
+        let refusal = format!("{:#}", super::source("/dev/null").unwrap_err());
+        assert!(refusal.contains("a device or a pipe"), "{refusal}");
+    }
+
     #[test]
     fn every_built_in_drill_parses_and_is_in_the_manual() {
         let manual = include_str!("../../../docs/drills.md");

@@ -72,6 +72,8 @@ fn parse_label(text: &str) -> Result<(String, String), String> {
 /// Runs the kubelet until the process is killed.
 pub async fn run(args: Args) -> Result<()> {
     let unusable = || format!("cannot use the kubeconfig {}", args.kubeconfig.display());
+    // kube reads without a bound.
+    holdfast_files::read(&args.kubeconfig, 8).with_context(unusable)?;
     let kubeconfig = Kubeconfig::read_from(&args.kubeconfig).with_context(unusable)?;
     let mut config =
         kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())

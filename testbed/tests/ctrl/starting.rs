@@ -42,6 +42,8 @@ async fn bad_settings_get_one_line_with_the_remedy() -> Result<()> {
     let flags = ["--kubeconfig", &path.to_string_lossy()].map(str::to_owned);
     let flags = [flags[0].as_str(), &flags[1]];
     fails(&flags, "No such file").await?;
+    fails(&["--kubeconfig", "/dev/null"], "a device or a pipe").await?;
+    std::fs::File::create(path.with_file_name("huge"))?.set_len(9 << 20)?;
     let stranger = rcgen::generate_simple_self_signed(["stranger".to_owned()])?
         .cert
         .pem();
@@ -49,6 +51,14 @@ async fn bad_settings_get_one_line_with_the_remedy() -> Result<()> {
         (
             format!("users:\n- user: {{token: {SECRET}\n- ["),
             "pass a working kubeconfig",
+        ),
+        (
+            "users: []\nusers: []".to_owned(),
+            "users: the key is given a second time",
+        ),
+        (
+            "users: [{name: it, user: {tokenFile: huge}}]".to_owned(),
+            "huge: it is larger than 8 MiB",
         ),
         (kubeconfig(&stranger), "invalid peer certificate"),
         (kubeconfig(stage.cluster.ca_pem()), "Unauthorized"),

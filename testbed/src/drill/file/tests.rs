@@ -63,6 +63,7 @@ fn the_editor_makes_no_difference() {
         GOOD.replace("cut victim", "Cut\u{a0} victim").into_bytes(),
         GOOD.replace(' ', "\u{a0}").into_bytes(),
         GOOD.trim_end().into(),
+        format!("{GOOD}\nworkload:\ntargets:\n---\n").into_bytes(),
     ];
     for variant in variants {
         assert_eq!(meanings(&variant), meanings(GOOD.as_bytes()));
@@ -115,6 +116,44 @@ fn a_mistake_gets_its_line_and_a_remedy() {
             "must expect something",
         ),
         (GOOD, "", 1, "no version"),
+        (
+            "nodes: 3",
+            "nodes: 3Mi",
+            3,
+            "topology.nodes: expected a whole number",
+        ),
+        (
+            "nodes: 3",
+            "nodes:",
+            3,
+            "topology.nodes: a key has no value",
+        ),
+        (
+            "nodes: 3",
+            "nodes: 3\n  nodes: 4",
+            4,
+            "topology.nodes: the key is given a second time",
+        ),
+        (
+            "nodes: 3",
+            "nodes: 3\n  holdfast: maybe",
+            4,
+            "topology.holdfast: expected true or false",
+        ),
+        (
+            "nodes: 3",
+            "nodes: 3\nworkload: {podsPerNode: 0}",
+            4,
+            "workload.podsPerNode: expected a whole number from 1 to 255",
+        ),
+        ("nodes: 3", "nodes: 3\n---", 5, "a second document"),
+        ("nodes: 3", "nodes: \0", 3, "save the file as UTF-8"),
+        (
+            "wait 3 evictions",
+            "wait: 3 evictions",
+            7,
+            "steps[2]: expected a single value",
+        ),
     ];
     for (right, wrong, line, remedy) in cases {
         let mistake = Drill::parse("test", GOOD.replace(right, wrong).as_bytes()).unwrap_err();

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU8;
 
+use holdfast_files::yaml::{self, or_default};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_saphyr::Spanned;
 
-use super::{Mistake, at, suggest};
+use super::{Mistake, at};
 
 const VERSION: u32 = 1;
 
@@ -18,11 +19,11 @@ pub(super) struct File {
     _version: u32,
     pub summary: Option<String>,
     pub topology: Topology,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub workload: Workload,
     pub steps: Vec<Spanned<String>>,
     pub expect: Spanned<Vec<Spanned<String>>>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub targets: Vec<Spanned<String>>,
 }
 
@@ -32,13 +33,13 @@ type Names = Vec<Spanned<String>>;
 #[serde(deny_unknown_fields)]
 pub(super) struct Topology {
     pub nodes: Spanned<usize>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub real: Names,
     pub pools: Option<Spanned<BTreeMap<String, Spanned<Names>>>>,
     #[serde(default = "switched_on")]
     pub holdfast: bool,
     pub newcomers: Option<Newcomers>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub release: bool,
 }
 
@@ -61,6 +62,7 @@ pub(in crate::drill) struct Workload {
     pub pods_per_node: NonZeroU8,
     pub toleration_seconds: Option<u32>,
     /// More objects for the drill's namespace.
+    #[serde(deserialize_with = "or_default")]
     pub manifests: Vec<serde_json::Value>,
 }
 
@@ -81,72 +83,38 @@ pub(super) fn read(bytes: &[u8]) -> Result<File, Mistake> {
         version: Option<Spanned<u32>>,
     }
 
-    let text = decode(bytes)?;
-    match deserialize::<Option<Versioned>>(&text)?.and_then(|file| file.version) {
-        Some(version) if version.value == VERSION => deserialize(&text),
-        Some(version) => Err(at(&version)(format!(
-            "this program reads drills of version {VERSION}, not {}; use a holdfast-testbed that matches",
-            version.value
-        ))),
-        None => Err(Mistake {
-            line: 1,
-            message: format!("the drill has no version; begin it with `version: {VERSION}`"),
-        }),
-    }
-}
-
-/// UTF-8, or the UTF-16 that Windows editors write.
-fn decode(bytes: &[u8]) -> Result<String, Mistake> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        char::decode_utf16(rest.as_chunks().0.iter().map(|pair| unit(*pair)))
-            .map(|letter| letter.unwrap_or(char::REPLACEMENT_CHARACTER))
-            .collect()
+    let text = holdfast_files::text(bytes).map_err(|mistake| retold(mistake, ""))?;
+    // Also between the words of a sentence.
+    let text = text.replace('\u{a0}', " ");
+    let file = match deserialize::<Versioned>(&text)?.and_then(|file| file.version) {
+        Some(version) if version.value == VERSION => deserialize(&text)?,
+        Some(version) => {
+            return Err(at(&version)(format!(
+                "this program reads drills of version {VERSION}, not {}; use a holdfast-testbed that matches",
+                version.value
+            )));
+        }
+        None => None,
     };
-    let text: String = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let text = text
-        .trim_start_matches('\u{feff}')
-        .replace("\r\n", "\n")
-        .replace('\r', "\n")
-        .replace('\u{a0}', " ");
-    match (1..)
-        .zip(text.lines())
-        .find(|(_, line)| line.contains([char::REPLACEMENT_CHARACTER, '\0']))
-    {
-        Some((line, _)) => Err(Mistake {
-            line,
-            message: "this is not UTF-8 text; save the file as UTF-8".to_owned(),
-        }),
-        None => Ok(text),
-    }
-}
-
-fn deserialize<T: DeserializeOwned>(text: &str) -> Result<T, Mistake> {
-    serde_saphyr::from_str(text).map_err(|error| {
-        let line = error
-            .location()
-            .map_or(1, |location| location.line().max(1));
-        let message = match error.without_snippet() {
-            serde_saphyr::Error::SerdeUnknownField {
-                field, expected, ..
-            } => {
-                format!(
-                    "unknown key `{field}`; {}",
-                    suggest(field, expected.iter().copied())
-                )
-            }
-            serde_saphyr::Error::SerdeMissingField { field, .. } => {
-                format!("the key `{field}` is missing; add it")
-            }
-            other => {
-                let text = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-                let cause = text.split(" at line ").next().unwrap_or_default();
-                format!("{cause}; compare with `holdfast-testbed drill --show node-partition`")
-            }
-        };
-        Mistake { line, message }
+    file.ok_or_else(|| Mistake {
+        line: 1,
+        message: format!("the drill has no version; begin it with `version: {VERSION}`"),
     })
+}
+
+fn deserialize<T: DeserializeOwned>(text: &str) -> Result<Option<T>, Mistake> {
+    yaml::parse(text).map_err(|mistake| {
+        let example = match mistake.remedy.ends_with('?') {
+            true => "",
+            false => "; compare with `holdfast-testbed drill --show node-partition`",
+        };
+        retold(mistake, example)
+    })
+}
+
+fn retold(mistake: holdfast_files::Mistake, more: &str) -> Mistake {
+    Mistake {
+        line: mistake.line,
+        message: format!("{}; {}{more}", mistake.cause, mistake.remedy),
+    }
 }
