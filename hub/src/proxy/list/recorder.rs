@@ -98,7 +98,7 @@ impl Recorder {
                 self.head = Some(head);
             }
             Err(Error::OverLimit) => self.cache.views.refuse(self.key.clone()),
-            Err(Error::Malformed) => tracing::debug!(
+            Err(Error::Malformed | Error::UnknownKind) => tracing::debug!(
                 resource = self.key.scope.resource.plural,
                 "a list passes unrecorded"
             ),
