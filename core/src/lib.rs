@@ -6,5 +6,6 @@ pub mod pool;
 pub mod readiness;
 pub mod routing;
 mod time;
+pub mod uplink;
 
 pub use time::Moment;

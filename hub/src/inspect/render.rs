@@ -16,7 +16,12 @@ use crate::uplink::Uplink;
 pub(super) fn status(status: &Status, peers: &[PeerStatus], now: Timestamp) -> String {
     let uplink = match (&status.server, &status.uplink_problem) {
         (Some(server), _) => format!("up, to {server}"),
-        (None, problem) => format!("down ({})", problem.as_deref().unwrap_or_default()),
+        (None, problem) => {
+            let since = (status.uplink_since)
+                .map(|since| format!(", since {since:.0}, {} ago", span(since, now)));
+            let problem = problem.as_deref().unwrap_or_default();
+            format!("down ({problem}){}", since.unwrap_or_default())
+        }
     };
     let kubelet = match status.kubelet {
         Heartbeat::Silent => "silent",

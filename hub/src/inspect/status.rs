@@ -41,6 +41,8 @@ pub(crate) struct Status {
     pub(crate) uplink: Uplink,
     pub(crate) server: Option<String>,
     pub(crate) uplink_problem: Option<String>,
+    /// When `uplink` last changed. An older hub does not say.
+    pub(crate) uplink_since: Option<Timestamp>,
     pub(crate) kubelet: Heartbeat,
     pub(crate) node_certificate: Certificate,
     pub(crate) hub_certificate: Option<Certificate>,
@@ -94,6 +96,7 @@ impl Observer {
             state_dir: self.state_dir.clone(),
             uplink: *self.upstream.state().borrow(),
             uplink_problem: server.clone().err(),
+            uplink_since: Some(self.upstream.since()),
             server: server.ok(),
             kubelet: match last_renewal.filter(|last| last.is_recent()) {
                 None => Heartbeat::Silent,

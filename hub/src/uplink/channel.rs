@@ -1,27 +1,38 @@
-//! Requests under one client certificate, over as few connections as will carry them.
+//! Requests under one client certificate. What becomes of them is the evidence on the uplink.
 
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 
+use holdfast_core::uplink::Doubt;
 use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::client::conn::http2::SendRequest;
-use rustls::sign::CertifiedKey;
 use tokio::runtime::Handle;
 use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout, timeout_at};
 use tower::BoxError;
 
+use super::answer::Answer;
+use super::connection::{Connection, Connections};
 use super::dial::Credential;
-use super::liveness::Link;
-use super::read;
-use super::socket::Route;
+use super::link::Link;
+use super::socket::{Pulse, Route};
 use super::state::Error;
 use crate::body::{self, Body, Payload};
 use crate::supervisor;
 
-/// The API server allows 100 by default, and a request past that would wait behind watches.
-const STREAMS_PER_CONNECTION: usize = 90;
 const ATTEMPTS: usize = 3;
+/// After so many, a connection may be pinned to a load balancer's one bad backend.
+const ERRORS_IN_A_ROW: u32 = 3;
+
+/// What a channel carries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Traffic {
+    Any,
+    /// Small requests that a sound server answers at once, which thus measure the link.
+    Lease,
+}
 
 #[derive(Clone)]
 pub(crate) struct Channel(Arc<Shared>);
@@ -29,24 +40,19 @@ pub(crate) struct Channel(Arc<Shared>);
 struct Shared {
     link: Arc<Link>,
     credential: Credential,
-    connections: parking_lot::Mutex<Vec<Arc<Connection>>>,
+    traffic: Traffic,
+    connections: Connections,
     dialing: Arc<Mutex<()>>,
     runtime: OnceLock<Handle>,
 }
 
-/// Each open stream holds a reference, which is how they are counted.
-struct Connection {
-    sender: SendRequest<Body>,
-    route: Arc<Route>,
-    key: Option<Arc<CertifiedKey>>,
-}
-
 impl Channel {
-    pub(super) fn new(link: Arc<Link>, credential: Credential) -> Self {
+    pub(super) fn new(link: Arc<Link>, credential: Credential, traffic: Traffic) -> Self {
         Self(Arc::new(Shared {
             link,
             credential,
-            connections: parking_lot::Mutex::default(),
+            traffic,
+            connections: Connections::default(),
             dialing: Arc::default(),
             runtime: OnceLock::new(),
         }))
@@ -55,7 +61,16 @@ impl Channel {
     /// Has `runtime` drive the channel's connections, whoever dials them. The first call decides.
     pub(crate) fn drive_on(&self, runtime: Handle) {
         self.0.runtime.get_or_init(|| runtime);
-        self.0.connections.lock().clear();
+        self.0.connections.retire_all();
+    }
+
+    /// Sends a request. It is repeated on another connection or address only if that is harmless.
+    pub(crate) async fn send(
+        &self,
+        head: &Parts,
+        payload: Payload,
+    ) -> Result<Response<Body>, Error> {
+        Ok((self.exchange(head, payload).await?).map(BodyExt::boxed_unsync))
     }
 
     /// Sends a GET that the cache may be able to answer. If the server errs or makes no progress,
@@ -65,50 +80,109 @@ impl Channel {
         head: &Parts,
         has_fallback: impl Fn() -> bool + Send + Sync,
     ) -> Result<Response<Body>, Error> {
-        let answer = self.send(head, Payload::empty());
-        read::or_fallback(&head.uri, answer, self.0.link.patience(), has_fallback).await
+        let began = Instant::now();
+        let exchange = self.exchange(head, Payload::empty());
+        let mut response = self
+            .or_fall_back(began, None, exchange, &has_fallback)
+            .await??;
+        let status = response.status();
+        if is_server_failure(status) && has_fallback() {
+            return Err(Error::Connection(format!("it answers {status}").into()));
+        }
+        let answer = response.body_mut();
+        let pulse = answer.connection.pulse.clone();
+        let first_bytes = self.or_fall_back(began, Some(&pulse), answer.begin(), &has_fallback);
+        first_bytes.await?.map_err(Error::Connection)?;
+        Ok(response.map(BodyExt::boxed_unsync))
     }
 
-    /// Sends a request. It is repeated on another connection or address only if that is harmless.
-    pub(crate) async fn send(
+    /// Sends a request that asks to switch protocols, on a connection of its own.
+    pub(crate) async fn send_upgrade(
         &self,
         head: &Parts,
         payload: Payload,
-    ) -> Result<Response<Body>, Error> {
+    ) -> Result<Response<Incoming>, Error> {
+        let (link, pulse) = (&self.0.link, Arc::<Pulse>::default());
+        let route = link.route().await?;
+        let mut request = addressed(head, &route, payload.into_body())?;
+        let exchange = async {
+            let target = std::mem::take(request.uri_mut()).into_parts();
+            if let (Some(host), Some(path)) = (target.authority, target.path_and_query) {
+                request
+                    .headers_mut()
+                    .insert(http::header::HOST, host.as_str().parse()?);
+                *request.uri_mut() = path.into();
+            }
+            let speak = |socket| link.dialer.http1(socket, self.0.credential.key());
+            let limit = link.timeouts().exchange();
+            let mut sender = (link.dialer.open(&route, pulse.clone(), limit, speak)).await?;
+            Ok(sender.send_request(request).await?)
+        };
+        (link.expect(&route, &pulse, exchange).await?).map_err(Error::Connection)
+    }
+
+    pub(crate) fn has_expired(&self) -> bool {
+        matches!(&self.0.credential, Credential::Node(node) if node.has_expired())
+    }
+
+    /// Waits for `work`, unless it makes no progress and there is a fallback.
+    async fn or_fall_back<T>(
+        &self,
+        mut since: Instant,
+        progress: Option<&Pulse>,
+        work: impl Future<Output = T>,
+        has_fallback: &impl Fn() -> bool,
+    ) -> Result<T, Error> {
+        let (link, mut work) = (&self.0.link, pin!(work));
+        loop {
+            if let Ok(done) = timeout_at(since + link.timeouts().read(), &mut work).await {
+                return Ok(done);
+            }
+            let progressed = progress.and_then(|pulse| pulse.downloaded.after(since));
+            if progressed.is_none() && has_fallback() {
+                if let Some(route) = link.current_route() {
+                    link.doubt(&route, Doubt::Failure);
+                }
+                return Err(Error::Connection("no answer in time".into()));
+            }
+            since = progressed.unwrap_or_else(Instant::now);
+        }
+    }
+
+    async fn exchange(&self, head: &Parts, payload: Payload) -> Result<Response<Answer>, Error> {
         let link = &self.0.link;
         let copy = payload.bytes().cloned();
         let mut unsent = Some(payload.into_body());
         let mut failure = Error::Down;
         for _ in 0..ATTEMPTS {
             let route = link.route().await?;
-            let connected = match self.with_room() {
-                Some(connection) => Ok(Ok(connection)),
-                None => Box::pin(link.expect(&route, self.connect(&route))).await,
+            let connected = match self.choose() {
+                Some(connection) => Ok(connection),
+                None => Box::pin(self.connect(&route)).await,
             };
             let connection = match connected {
-                Ok(Ok(connection)) => connection,
-                Ok(Err(cause)) => {
+                Ok(connection) => connection,
+                Err(_) if route.abandoned.is_cancelled() => continue,
+                Err(cause) => {
                     failure = Error::Connection(cause);
                     link.reconsider(&route).await;
                     continue;
                 }
-                Err(_) => continue,
             };
             let Some(body) = unsent.take().or_else(|| copy.clone().map(body::whole)) else {
                 break;
             };
             let request = addressed(head, &route, body)?;
-            let mut was_sent = true;
-            failure = match link
-                .expect(&route, connection.sender.clone().try_send_request(request))
-                .await
-            {
-                Ok(Ok(response)) => return self.accept(response, connection),
+            let (mut was_sent, sent) = (true, Instant::now());
+            let answer = connection.sender.clone().try_send_request(request);
+            let answer = self.noting_backlog(&connection, answer);
+            failure = match link.expect(&route, &connection.pulse, answer).await {
+                Ok(Ok(response)) => return self.accept(head, response, connection, sent),
                 Ok(Err(mut failed)) => {
                     unsent = failed.take_message().map(Request::into_body);
                     was_sent = unsent.is_none() && !was_turned_away(failed.error());
                     if !was_sent {
-                        self.retire(&connection);
+                        self.0.connections.retire(&connection);
                     }
                     Error::Connection(failed.into_error().into())
                 }
@@ -121,60 +195,64 @@ impl Channel {
         Err(failure)
     }
 
-    /// Sends a request that asks to switch protocols, on a connection of its own.
-    pub(crate) async fn send_upgrade(
-        &self,
-        head: &Parts,
-        payload: Payload,
-    ) -> Result<Response<Incoming>, Error> {
-        let link = &self.0.link;
-        let route = link.route().await?;
-        let mut request = addressed(head, &route, payload.into_body())?;
-        let exchange = async {
-            let target = std::mem::take(request.uri_mut()).into_parts();
-            if let (Some(host), Some(path)) = (target.authority, target.path_and_query) {
-                request
-                    .headers_mut()
-                    .insert(http::header::HOST, host.as_str().parse()?);
-                *request.uri_mut() = path.into();
-            }
-            let mut sender = link.dialer.http1(&route, self.0.credential.key()).await?;
-            Ok(sender.send_request(request).await?)
-        };
-        link.expect(&route, exchange)
-            .await?
-            .map_err(Error::Connection)
-    }
-
-    pub(crate) fn has_expired(&self) -> bool {
-        matches!(&self.0.credential, Credential::Node(node) if node.has_expired())
+    async fn noting_backlog<T>(&self, on: &Connection, answer: impl Future<Output = T>) -> T {
+        let (mut answer, sent) = (pin!(answer), Instant::now());
+        let patience = self.0.link.timeouts().doubt();
+        if let Ok(answer) = timeout(patience, &mut answer).await {
+            return answer;
+        }
+        if self.0.traffic == Traffic::Any && on.pulse.downloaded.after(sent).is_some() {
+            on.backlog.set();
+        }
+        answer.await
     }
 
     fn accept(
         &self,
+        head: &Parts,
         response: Response<Incoming>,
         connection: Arc<Connection>,
-    ) -> Result<Response<Body>, Error> {
+        sent: Instant,
+    ) -> Result<Response<Answer>, Error> {
+        let (link, is_lease) = (&self.0.link, self.0.traffic == Traffic::Lease);
         if response.status() == StatusCode::UNAUTHORIZED && self.has_expired() {
             return Err(Error::Expired);
         }
-        Ok(response.map(|body| body::holding(body, connection)))
+        match connection.count_answer(is_server_failure(response.status())) {
+            0 if is_lease => link.with_judge(|judge, _| judge.handle_round_trip(sent.elapsed())),
+            0 => link.with_judge(|judge, _| judge.handle_answer(sent.elapsed())),
+            errors => {
+                let doubt = match is_lease {
+                    true => Doubt::LeaseFailure,
+                    false => Doubt::Failure,
+                };
+                if link.doubt(&connection.route, doubt).is_some() && errors >= ERRORS_IN_A_ROW {
+                    self.0.connections.retire(&connection);
+                }
+            }
+        }
+        Ok(response.map(|body| Answer::new(body, &head.uri, link.clone(), connection)))
     }
 
     async fn connect(&self, route: &Arc<Route>) -> Result<Arc<Connection>, BoxError> {
         let turn = self.0.dialing.clone().lock_owned().await;
-        if let Some(connection) = self.with_room() {
+        if let Some(connection) = self.choose() {
             return Ok(connection);
         }
         // A task of its own: on a slow link, callers may give up sooner than a handshake takes.
         let (shared, route) = (self.0.clone(), route.clone());
         let dial = async move {
             let _turn = turn;
-            let key = shared.credential.key();
-            let dial = shared.link.dialer.http2(&route, key.clone());
-            let sender = shared.link.expect(&route, dial).await??;
-            let connection = Arc::new(Connection { sender, route, key });
-            shared.connections.lock().push(connection.clone());
+            let (link, key, pulse) = (
+                &shared.link,
+                shared.credential.key(),
+                Arc::<Pulse>::default(),
+            );
+            let speak = |socket| link.dialer.http2(socket, key.clone());
+            let dial = (link.dialer).open(&route, pulse.clone(), link.timeouts().exchange(), speak);
+            let sender = link.expect(&route, &pulse, dial).await??;
+            let connection = Connection::new(sender, route, pulse, key);
+            shared.connections.add(connection.clone());
             Ok(connection)
         };
         let dial = {
@@ -184,25 +262,13 @@ impl Channel {
         dial.await?
     }
 
-    fn with_room(&self) -> Option<Arc<Connection>> {
-        let key = self.0.credential.key();
-        let mut connections = self.0.connections.lock();
-        connections.retain(|connection| {
-            !connection.sender.is_closed()
-                && !connection.route.abandoned.is_cancelled()
-                && connection.key.as_ref().map(Arc::as_ptr) == key.as_ref().map(Arc::as_ptr)
-        });
-        let has_room =
-            |connection: &&Arc<Connection>| Arc::strong_count(connection) <= STREAMS_PER_CONNECTION;
-        connections.iter().find(has_room).cloned()
+    fn choose(&self) -> Option<Arc<Connection>> {
+        self.0.connections.choose(self.0.credential.key().as_ref())
     }
+}
 
-    fn retire(&self, connection: &Arc<Connection>) {
-        self.0
-            .connections
-            .lock()
-            .retain(|other| !Arc::ptr_eq(other, connection));
-    }
+fn is_server_failure(status: StatusCode) -> bool {
+    status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
 }
 
 fn addressed(head: &Parts, route: &Route, body: Body) -> Result<Request<Body>, Error> {

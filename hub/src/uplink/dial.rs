@@ -1,8 +1,8 @@
 //! Opens connections to the API server.
 
+use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -11,21 +11,23 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tower::BoxError;
 
-use super::socket::{Route, Socket};
+use super::socket::{Pulse, Route, Socket};
 use crate::body::Body;
 use crate::config::kubeconfig::Kubeconfig;
 use crate::node_credential::NodeCredential;
 use crate::supervisor;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Ends one connection that has died on a live link, as when a NAT has forgotten it.
-const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(10);
-/// The same for a connection that only carries quiet watches. client-go pings after 30 s.
+pub(crate) const USER_AGENT: &str = concat!("holdfast-hub/", env!("CARGO_PKG_VERSION"));
+
+/// Finds a dead connection that only carries quiet watches. client-go pings after 30 s.
 const IDLE_PING: Duration = Duration::from_secs(45);
+/// The answer may wait behind a download that began just after the ping.
+const PING_TIMEOUT: Duration = Duration::from_secs(60);
 /// The most that waits in the hub for one slow reader.
 const STREAM_WINDOW: u32 = 256 << 10;
 /// More than all streams' windows together, so that no reader holds up another.
@@ -51,7 +53,6 @@ impl Credential {
 pub(super) struct Dialer {
     tls: ClientConfig,
     server_name: Option<String>,
-    has_connected: AtomicBool,
     slowest_connect: watch::Sender<Option<Duration>>,
 }
 
@@ -70,27 +71,45 @@ impl Dialer {
         Ok(Self {
             tls,
             server_name: kubeconfig.tls_server_name.clone(),
-            has_connected: AtomicBool::new(false),
             slowest_connect: watch::Sender::default(),
         })
     }
 
-    /// Whether any TCP connection has been opened.
-    pub(super) fn has_connected(&self) -> bool {
-        self.has_connected.load(Ordering::Relaxed)
-    }
-
-    /// The longest that one has taken to open while the link was up.
+    /// The longest that a TCP connection has taken to open while the link was up.
     pub(super) fn slowest_connect(&self) -> watch::Receiver<Option<Duration>> {
         self.slowest_connect.subscribe()
     }
 
-    pub(super) async fn http2(
+    /// Connects over a link that is up, and has `speak` make the handshakes.
+    pub(super) async fn open<T, F: Future<Output = Result<T, BoxError>>>(
         &self,
         route: &Arc<Route>,
+        pulse: Arc<Pulse>,
+        limit: Duration,
+        speak: impl FnOnce(Socket) -> F,
+    ) -> Result<T, BoxError> {
+        let opening = async {
+            let start = Instant::now();
+            let socket = self.tcp(route, pulse).await?;
+            let took = Some(start.elapsed());
+            (self.slowest_connect).send_modify(|slowest| *slowest = took.max(*slowest));
+            speak(socket).await
+        };
+        timeout(limit, opening).await.map_err(|_| "no answer")?
+    }
+
+    pub(super) async fn tcp(&self, route: &Arc<Route>, pulse: Arc<Pulse>) -> io::Result<Socket> {
+        let stream = TcpStream::connect((route.server.host(), route.server.port())).await?;
+        stream.set_nodelay(true)?;
+        Ok(Socket::new(stream, route.clone(), pulse))
+    }
+
+    pub(super) async fn http2(
+        &self,
+        socket: Socket,
         key: Option<Arc<CertifiedKey>>,
     ) -> Result<http2::SendRequest<Body>, BoxError> {
-        let stream = self.tls(route, key, b"h2").await?;
+        let stream = self.tls(socket, key, b"h2").await?;
         if stream.get_ref().1.alpn_protocol() != Some(b"h2") {
             return Err(
                 "the server does not offer HTTP/2; let its load balancer pass TLS through".into(),
@@ -102,6 +121,7 @@ impl Dialer {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_header_list_size(1 << 20)
             .keep_alive_interval(IDLE_PING)
+            .keep_alive_timeout(PING_TIMEOUT)
             .handshake(TokioIo::new(stream))
             .await?;
         supervisor::short_lived(connection);
@@ -111,10 +131,10 @@ impl Dialer {
     /// A connection for one request that may switch protocols.
     pub(super) async fn http1(
         &self,
-        route: &Arc<Route>,
+        socket: Socket,
         key: Option<Arc<CertifiedKey>>,
     ) -> Result<http1::SendRequest<Body>, BoxError> {
-        let stream = self.tls(route, key, b"http/1.1").await?;
+        let stream = self.tls(socket, key, b"http/1.1").await?;
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
         supervisor::short_lived(connection.with_upgrades());
         Ok(sender)
@@ -122,35 +142,18 @@ impl Dialer {
 
     async fn tls(
         &self,
-        route: &Arc<Route>,
+        socket: Socket,
         key: Option<Arc<CertifiedKey>>,
         protocol: &[u8],
     ) -> Result<TlsStream<Socket>, BoxError> {
         let mut tls = self.tls.clone();
         tls.alpn_protocols = vec![protocol.to_vec()];
-        // A probe has no certificate. It may have waited for the link to come back.
-        let is_probe = key.is_none();
         if let Some(key) = key {
             tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(key));
         }
-        let host = route.server.host();
-        let name = ServerName::try_from(self.server_name.as_deref().unwrap_or(host).to_owned())?;
-        let connect = async {
-            let start = Instant::now();
-            let stream = TcpStream::connect((host, route.server.port())).await?;
-            self.has_connected.store(true, Ordering::Relaxed);
-            if !is_probe {
-                let took = Some(start.elapsed());
-                (self.slowest_connect).send_modify(|slowest| *slowest = took.max(*slowest));
-            }
-            stream.set_nodelay(true)?;
-            socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(UNACKNOWLEDGED_TIMEOUT))?;
-            TlsConnector::from(Arc::new(tls))
-                .connect(name, Socket::new(stream, route.clone()))
-                .await
-        };
-        Ok(tokio::time::timeout(CONNECT_TIMEOUT, connect)
-            .await
-            .map_err(|_| "no answer")??)
+        let name = (self.server_name.as_deref()).unwrap_or(socket.route.server.host());
+        let name = ServerName::try_from(name.to_owned())?;
+        let connector = TlsConnector::from(Arc::new(tls));
+        Ok(connector.connect(name, socket).await?)
     }
 }

@@ -1,10 +1,13 @@
 //! The way to the API server: connections, failover, and whether there is a way at all.
 
+mod answer;
 mod channel;
+mod connection;
 mod dial;
-mod liveness;
+mod driver;
+mod link;
 mod patience;
-mod read;
+mod probe;
 mod socket;
 mod state;
 
@@ -18,16 +21,16 @@ use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
 pub(crate) use self::channel::Channel;
+use self::channel::Traffic;
+pub(crate) use self::dial::USER_AGENT;
 use self::dial::{Credential, Dialer};
-use self::liveness::Link;
+use self::link::Link;
 pub use self::state::{Error, Uplink};
 use crate::body::Payload;
 use crate::config::Server;
 use crate::config::kubeconfig::Kubeconfig;
 use crate::node_credential::NodeCredential;
 use crate::supervisor;
-
-pub(crate) const USER_AGENT: &str = concat!("holdfast-hub/", env!("CARGO_PKG_VERSION"));
 
 /// A handle on the uplink.
 #[derive(Clone)]
@@ -75,11 +78,13 @@ impl Upstream {
         if servers.is_empty() {
             servers.push(kubeconfig.server.clone());
         }
-        let link = Link::start(Dialer::new(kubeconfig)?, servers, patience);
+        let link = Link::new(Dialer::new(kubeconfig)?, servers, patience);
+        supervisor::essential("uplink", driver::run(link.clone(), credential.clone()));
+        let channel = |credential, traffic| Channel::new(link.clone(), credential, traffic);
         Ok(Self {
-            node: Channel::new(link.clone(), Credential::Node(credential.clone())),
-            lease: Channel::new(link.clone(), Credential::Node(credential)),
-            anonymous: Channel::new(link.clone(), Credential::None),
+            node: channel(Credential::Node(credential.clone()), Traffic::Any),
+            lease: channel(Credential::Node(credential), Traffic::Lease),
+            anonymous: channel(Credential::None, Traffic::Any),
             cluster_ca: kubeconfig.cluster_ca.as_slice().into(),
             link,
         })
@@ -98,7 +103,11 @@ impl Upstream {
 
     /// Like [`Self::node_client`], with another certificate and a connection of its own.
     pub fn client_as(&self, key: Arc<CertifiedKey>) -> kube::Client {
-        client(Channel::new(self.link.clone(), Credential::Fixed(key)))
+        client(Channel::new(
+            self.link.clone(),
+            Credential::Fixed(key),
+            Traffic::Any,
+        ))
     }
 
     /// The authorities of the kubeconfig.
@@ -123,7 +132,16 @@ impl Upstream {
 
     /// The address in use, or why there is none.
     pub(crate) fn server(&self) -> Result<String, String> {
-        self.link.describe()
+        let route = self.link.current_route();
+        route.map_or_else(
+            || Err(self.link.problem()),
+            |route| Ok(route.server.to_string()),
+        )
+    }
+
+    /// When the uplink last went up or down, or else when the hub started.
+    pub(crate) fn since(&self) -> jiff::Timestamp {
+        self.link.since()
     }
 }
 

@@ -4,7 +4,9 @@ use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
+use holdfast_core::uplink::Timeouts;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
@@ -13,41 +15,93 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use crate::config::Server;
 
+/// So many bytes on one connection are more than small talk.
+const DOWNLOAD: usize = 4 << 10;
+
+/// When something last happened.
+#[derive(Default)]
+pub(super) struct Mark(Mutex<Option<Instant>>);
+
+impl Mark {
+    pub(super) fn set(&self) {
+        *self.0.lock() = Some(Instant::now());
+    }
+
+    pub(super) fn last(&self) -> Option<Instant> {
+        *self.0.lock()
+    }
+
+    pub(super) fn after(&self, earlier: Instant) -> Option<Instant> {
+        self.last().filter(|last| *last > earlier)
+    }
+}
+
+/// The signs of life of one connection.
+#[derive(Default)]
+pub(super) struct Pulse {
+    pub(super) heard: Mark,
+    pub(super) downloaded: Mark,
+}
+
 /// One spell of using one address. All its connections end with it.
 pub(super) struct Route {
     pub(super) server: Server,
     pub(super) abandoned: CancellationToken,
-    last_heard: Mutex<Instant>,
+    /// On any of its connections.
+    pub(super) downloaded: Mark,
+    timeouts: Arc<Mutex<Timeouts>>,
 }
 
 impl Route {
-    pub(super) fn new(server: Server) -> Arc<Self> {
+    pub(super) fn new(server: Server, timeouts: Arc<Mutex<Timeouts>>) -> Arc<Self> {
         Arc::new(Self {
             server,
             abandoned: CancellationToken::new(),
-            last_heard: Mutex::new(Instant::now()),
+            downloaded: Mark::default(),
+            timeouts,
         })
-    }
-
-    /// When a byte last arrived on any of its connections.
-    pub(super) fn last_heard(&self) -> Instant {
-        *self.last_heard.lock()
     }
 }
 
 pub(super) struct Socket {
     stream: TcpStream,
-    route: Arc<Route>,
+    pub(super) route: Arc<Route>,
+    pulse: Arc<Pulse>,
     abandoned: Pin<Box<WaitForCancellationFutureOwned>>,
+    /// Bytes since the last mark of a download.
+    received: usize,
+    user_timeout: Duration,
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream, route: Arc<Route>) -> Self {
+    pub(super) fn new(stream: TcpStream, route: Arc<Route>, pulse: Arc<Pulse>) -> Self {
         let abandoned = Box::pin(route.abandoned.clone().cancelled_owned());
         Self {
             stream,
             route,
+            pulse,
             abandoned,
+            received: 0,
+            user_timeout: Duration::ZERO,
+        }
+    }
+
+    /// Ends one connection that has died on a live link, as when a NAT has forgotten it.
+    fn follow_round_trip(&mut self) -> io::Result<()> {
+        let wanted = self.route.timeouts.lock().unacknowledged();
+        if std::mem::replace(&mut self.user_timeout, wanted) != wanted {
+            socket2::SockRef::from(&self.stream).set_tcp_user_timeout(Some(wanted))?;
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, bytes: usize) {
+        self.pulse.heard.set();
+        self.received += bytes;
+        if self.received >= DOWNLOAD {
+            self.received = 0;
+            self.pulse.downloaded.set();
+            self.route.downloaded.set();
         }
     }
 
@@ -66,8 +120,7 @@ impl Drop for Socket {
     fn drop(&mut self) {
         // Else the kernel would deliver old writes, such as a lease renewal, when the link returns.
         if self.route.abandoned.is_cancelled() {
-            let _ =
-                socket2::SockRef::from(&self.stream).set_linger(Some(std::time::Duration::ZERO));
+            let _ = socket2::SockRef::from(&self.stream).set_linger(Some(Duration::ZERO));
         }
     }
 }
@@ -81,7 +134,7 @@ impl AsyncRead for Socket {
         let before = buffer.filled().len();
         ready!(self.live(context)?.poll_read(context, buffer))?;
         if buffer.filled().len() > before {
-            *self.route.last_heard.lock() = Instant::now();
+            self.count(buffer.filled().len() - before);
         }
         Poll::Ready(Ok(()))
     }
@@ -93,6 +146,7 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        self.follow_round_trip()?;
         self.live(context)?.poll_write(context, bytes)
     }
 

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Uplink {
-    /// It has answered, and no request has gone unanswered since.
+    /// It serves requests.
     Up,
-    /// None of its addresses answers, or none has yet.
+    /// None of its addresses serves requests, or none has yet.
     Down,
 }
 
@@ -21,7 +21,7 @@ pub enum Error {
     /// The API server no longer accepts the node's certificate.
     #[error("the node's client certificate has expired")]
     Expired,
-    /// The connection failed under the request, which may or may not have been carried out.
+    /// The connection or the server failed under the request, which may or may not have been carried out.
     #[error("the connection to the API server failed: {0}")]
     Connection(tower::BoxError),
 }

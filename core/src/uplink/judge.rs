@@ -1,0 +1,247 @@
+//! Decides which address of the API server to use, if any.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::cause::Cause;
+use super::messages::{Doubt, Finding, Output, Probe, State, TrialId};
+use super::probes::Probes;
+use super::timeouts::Timeouts;
+use super::trial::{Rest, Trial};
+use crate::Moment;
+
+const PROBES_PER_TRIAL: u32 = 8;
+const SEARCH_SPACING: Duration = Duration::from_millis(1500);
+/// An address that answers badly costs bytes at each probe, so a long outage slows down to this.
+const SLOWEST_SEARCH: Duration = Duration::from_secs(6);
+
+#[derive(Debug)]
+enum Phase {
+    /// It gives up at the given moment, unless a TCP connection has opened by then.
+    Starting(Trial, Moment),
+    Direct(usize, Option<Trial>),
+    Down(Moment),
+}
+
+/// The uplink's state machine.
+///
+/// A healthy link is never probed. When a real request goes wrong, the address is put on trial:
+/// probes run side by side, each independent of the others' lost packets, so a lossy link or one
+/// failing request passes and a useless link fails in a fixed time. The way back is the same probe,
+/// so what took the link down keeps it down.
+///
+/// After any `handle_*` method, call [`Self::poll_output`] until it returns `None`, and call
+/// [`Self::handle_timeout`] at [`Self::poll_timeout`], which may lie in the past.
+#[derive(Debug)]
+pub struct Judge {
+    phase: Phase,
+    servers: Vec<Probes>,
+    timeouts: Timeouts,
+    rest: Rest,
+    serial: u64,
+    /// Probes up to this serial were dropped.
+    dropped: u64,
+    outputs: VecDeque<Output>,
+}
+
+impl Judge {
+    /// Looks for a way among `servers` addresses. There is none unless one of them takes a TCP
+    /// connection within `patience`.
+    pub fn new(now: Moment, servers: usize, patience: Duration) -> Self {
+        Self {
+            phase: Phase::Starting(Trial::new(TrialId(0), now), now + patience),
+            servers: vec![Probes::default(); servers],
+            timeouts: Timeouts::default(),
+            rest: Rest::default(),
+            serial: 0,
+            dropped: 0,
+            outputs: VecDeque::new(),
+        }
+    }
+
+    /// A real request has gone wrong. Returns the trial that will look into it, if one will.
+    pub fn handle_doubt(&mut self, now: Moment, doubt: Doubt) -> Option<TrialId> {
+        let Phase::Direct(_, trial) = &mut self.phase else {
+            return None;
+        };
+        if trial.is_none() {
+            self.serial += 1;
+            let begins = self.rest.admit(now, doubt)?;
+            *trial = Some(Trial::new(TrialId(self.serial), begins));
+        }
+        let trial = trial.as_mut()?;
+        trial.doubts += 1;
+        Some(trial.id)
+    }
+
+    /// A request that raised a doubt was answered after all, having `waited` this long.
+    pub fn handle_relief(&mut self, now: Moment, id: TrialId, waited: Duration) {
+        if let Phase::Direct(_, Some(trial)) = &mut self.phase
+            && trial.id == id
+        {
+            trial.doubts = trial.doubts.saturating_sub(1);
+            if trial.doubts == 0 {
+                self.timeouts.record(waited);
+                self.acquit(now);
+            }
+        }
+    }
+
+    /// A request that the server answers at once, on an idle connection, took this long.
+    pub fn handle_round_trip(&mut self, took: Duration) {
+        self.timeouts.record(took);
+    }
+
+    /// Some other request took this long, which can only show that the link has become faster.
+    pub fn handle_answer(&mut self, took: Duration) {
+        if took < self.timeouts.round_trip() / 2 {
+            self.timeouts.record(took);
+        }
+    }
+
+    /// A download from the address in use last made progress `at` that moment.
+    pub fn handle_progress(&mut self, at: Moment) {
+        if let Phase::Direct(_, Some(trial)) = &mut self.phase {
+            trial.handle_progress(at);
+        }
+    }
+
+    /// A probe has news.
+    pub fn handle_finding(&mut self, now: Moment, probe: Probe, finding: &Finding) {
+        let probes = self.servers.get_mut(probe.server);
+        let Some(probes) = probes.filter(|_| probe.serial > self.dropped) else {
+            return;
+        };
+        let is_trial = !matches!(self.phase, Phase::Down(_));
+        probes.handle_finding(probe.serial, finding, is_trial);
+        match (&mut self.phase, finding) {
+            (Phase::Direct(server, _), _) if *server != probe.server => {}
+            (
+                Phase::Starting(trial, _) | Phase::Direct(_, Some(trial)),
+                Finding::Handshake(took),
+            ) => {
+                trial.handle_handshake(*took);
+            }
+            (Phase::Direct(..), Finding::Ready(took)) => {
+                self.timeouts.record(*took);
+                self.acquit(now);
+            }
+            (Phase::Direct(..), Finding::Unready(_)) => self.acquit(now),
+            (_, Finding::Ready(took)) => {
+                self.timeouts = Timeouts::at(*took);
+                self.enter_direct(probe.server);
+            }
+            _ => {}
+        }
+    }
+
+    /// Time has passed. It may be called early.
+    pub fn handle_timeout(&mut self, now: Moment) {
+        if self.deadline().is_some_and(|deadline| now >= deadline) {
+            match self.servers.iter().position(|probes| probes.is_ready) {
+                Some(other) => self.enter_direct(other),
+                // The probes go on: on a link that has just become slow they are the way back.
+                None => {
+                    self.phase = Phase::Down(now);
+                    self.outputs.push_back(Output::Enter(State::Down));
+                }
+            }
+        }
+        for server in 0..self.servers.len() {
+            if self.next_probe(server).is_some_and(|due| now >= due) {
+                self.servers[server].start(now);
+                self.serial += 1;
+                let serial = self.serial;
+                (self.outputs).push_back(Output::Probe(Probe { server, serial }));
+            }
+        }
+    }
+
+    /// When [`Self::handle_timeout`] is next due.
+    pub fn poll_timeout(&self) -> Option<Moment> {
+        let probes = (0..self.servers.len()).filter_map(|server| self.next_probe(server));
+        probes.chain(self.deadline()).min()
+    }
+
+    /// The next thing to do.
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.outputs.pop_front()
+    }
+
+    /// The time-outs that fit the link now.
+    pub fn timeouts(&self) -> Timeouts {
+        self.timeouts
+    }
+
+    /// What is wrong with each address, while the uplink is down.
+    pub fn causes(&self) -> impl Iterator<Item = &Cause> {
+        self.servers.iter().map(|probes| &probes.cause)
+    }
+
+    /// When the running trial is lost.
+    fn deadline(&self) -> Option<Moment> {
+        let all_failed = self.servers.iter().all(|probes| probes.has_failed);
+        match &self.phase {
+            Phase::Starting(trial, _) if all_failed => Some(trial.begins),
+            Phase::Starting(trial, first_sign) => {
+                let connected = self.servers.iter().any(|probes| probes.has_connected);
+                let end = trial.deadline(&self.timeouts, &Cause::Silent);
+                Some(if connected { end } else { end.min(*first_sign) })
+            }
+            Phase::Direct(server, Some(trial)) => {
+                let cause = &self.servers[*server].cause;
+                let is_settled = all_failed || self.servers.iter().any(|probes| probes.is_ready);
+                Some(match cause {
+                    Cause::Refused(_) if is_settled => trial.begins,
+                    _ => trial.deadline(&self.timeouts, cause),
+                })
+            }
+            Phase::Direct(_, None) | Phase::Down(_) => None,
+        }
+    }
+
+    fn next_probe(&self, server: usize) -> Option<Moment> {
+        let probes = &self.servers[server];
+        let (first, spacing) = match &self.phase {
+            Phase::Direct(_, None) => return None,
+            Phase::Direct(..) if probes.is_ready => return None,
+            Phase::Direct(in_use, Some(trial)) => {
+                let spacing = trial.length(&self.timeouts) / PROBES_PER_TRIAL;
+                match *in_use == server {
+                    true => (trial.begins, spacing),
+                    false => (trial.begins + spacing, spacing.max(SEARCH_SPACING)),
+                }
+            }
+            Phase::Starting(trial, _) => (trial.begins, SEARCH_SPACING),
+            Phase::Down(since) if matches!(probes.cause, Cause::Silent | Cause::Refused(_)) => {
+                (*since, SEARCH_SPACING)
+            }
+            Phase::Down(since) => {
+                let so_far = probes.next_due(*since, Duration::ZERO).since(*since);
+                (*since, (so_far / 10).clamp(SEARCH_SPACING, SLOWEST_SEARCH))
+            }
+        };
+        Some(probes.next_due(first, spacing))
+    }
+
+    fn acquit(&mut self, now: Moment) {
+        if let Phase::Direct(_, trial) = &mut self.phase {
+            *trial = None;
+        }
+        self.rest.handle_acquittal(now);
+        self.end_probes();
+    }
+
+    fn enter_direct(&mut self, server: usize) {
+        self.phase = Phase::Direct(server, None);
+        self.rest = Rest::default();
+        (self.outputs).push_back(Output::Enter(State::Direct { server }));
+        self.end_probes();
+    }
+
+    fn end_probes(&mut self) {
+        self.servers.fill(Probes::default());
+        self.dropped = self.serial;
+        self.outputs.push_back(Output::EndProbes);
+    }
+}

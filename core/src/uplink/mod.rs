@@ -1,0 +1,15 @@
+//! Whether there is a way to the API server, at which address, and how long to wait for it.
+
+mod cause;
+mod judge;
+mod messages;
+mod probes;
+#[cfg(test)]
+mod tests;
+mod timeouts;
+mod trial;
+
+pub use cause::Cause;
+pub use judge::Judge;
+pub use messages::{Doubt, Finding, Output, Probe, State, TrialId};
+pub use timeouts::Timeouts;

@@ -1,0 +1,71 @@
+//! Time-outs that follow the link's measured round trip.
+
+use std::time::Duration;
+
+const LONGEST_ROUND_TRIP: Duration = Duration::from_secs(15);
+
+/// The last three round trips. Their median counts, so one lost packet changes nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Timeouts {
+    round_trips: [Duration; 3],
+}
+
+impl Timeouts {
+    /// For a link whose round trip is steady.
+    pub fn at(round_trip: Duration) -> Self {
+        Self {
+            round_trips: [round_trip.min(LONGEST_ROUND_TRIP); 3],
+        }
+    }
+
+    pub(super) fn record(&mut self, round_trip: Duration) {
+        self.round_trips.rotate_right(1);
+        self.round_trips[0] = round_trip.min(LONGEST_ROUND_TRIP);
+    }
+
+    /// The time that a small request takes.
+    pub fn round_trip(&self) -> Duration {
+        self.sorted()[1]
+    }
+
+    /// The silence after a request that is a reason for doubt.
+    pub fn doubt(&self) -> Duration {
+        self.at_least(1, 3)
+    }
+
+    /// How long probes get to show that an address works. One needs four round trips.
+    pub fn trial(&self) -> Duration {
+        self.at_least(3, 8)
+    }
+
+    /// How long a read that the cache can answer waits for progress.
+    pub fn read(&self) -> Duration {
+        self.at_least(4, 6)
+    }
+
+    /// How long a body that is no stream may rest before it is broken off.
+    pub fn stall(&self) -> Duration {
+        self.at_least(60, 30)
+    }
+
+    /// How long a connection may take to open, or a few requests in a row to be answered.
+    pub fn exchange(&self) -> Duration {
+        self.at_least(10, 10)
+    }
+
+    /// How long TCP may resend before it ends a connection. Its pauses double, and a download that
+    /// is broken off starts again, so this goes by the slowest round trip.
+    pub fn unacknowledged(&self) -> Duration {
+        (self.sorted()[2] * 30).clamp(Duration::from_secs(10), Duration::from_secs(120))
+    }
+
+    fn at_least(&self, seconds: u64, round_trips: u32) -> Duration {
+        Duration::from_secs(seconds).max(self.round_trip() * round_trips)
+    }
+
+    fn sorted(&self) -> [Duration; 3] {
+        let mut sorted = self.round_trips;
+        sorted.sort_unstable();
+        sorted
+    }
+}

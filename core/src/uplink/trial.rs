@@ -1,0 +1,84 @@
+//! The time in which an address must show that it works, and how often it is put to that.
+
+use std::time::Duration;
+
+use super::cause::Cause;
+use super::messages::{Doubt, TrialId};
+use super::timeouts::Timeouts;
+use crate::Moment;
+
+const SHORTEST_REST: Duration = Duration::from_secs(1);
+const LONGEST_REST: Duration = Duration::from_secs(60);
+
+#[derive(Debug)]
+pub(super) struct Trial {
+    pub id: TrialId,
+    pub begins: Moment,
+    /// The doubts that have not been withdrawn.
+    pub doubts: usize,
+    last_progress: Moment,
+    fastest_handshake: Option<Duration>,
+}
+
+impl Trial {
+    pub fn new(id: TrialId, begins: Moment) -> Self {
+        Self {
+            id,
+            begins,
+            doubts: 0,
+            last_progress: begins,
+            fastest_handshake: None,
+        }
+    }
+
+    pub fn handle_progress(&mut self, at: Moment) {
+        self.last_progress = self.last_progress.max(at);
+    }
+
+    pub fn handle_handshake(&mut self, took: Duration) {
+        self.fastest_handshake = Some(took.min(self.fastest_handshake.unwrap_or(took)));
+    }
+
+    /// The link may have just become slower than `timeouts` know.
+    pub fn length(&self, timeouts: &Timeouts) -> Duration {
+        let measured = Timeouts::at(self.fastest_handshake.unwrap_or_default());
+        timeouts.trial().max(measured.trial())
+    }
+
+    /// Probes that wait behind a download prove nothing by being late.
+    pub fn deadline(&self, timeouts: &Timeouts, cause: &Cause) -> Moment {
+        let from = match cause.is_explicit() {
+            true => self.begins,
+            false => self.last_progress,
+        };
+        from + self.length(timeouts)
+    }
+}
+
+/// Keeps a client whose requests always fail from having a healthy link probed all day.
+#[derive(Debug, Default)]
+pub(super) struct Rest {
+    last_acquittal: Option<Moment>,
+    /// When a mere failure last began a trial, and how long the next must wait.
+    after_failure: Option<(Moment, Duration)>,
+}
+
+impl Rest {
+    /// When a trial for `doubt` may begin, if at all.
+    pub fn admit(&mut self, now: Moment, doubt: Doubt) -> Option<Moment> {
+        if doubt == Doubt::Failure {
+            let pause = match self.after_failure {
+                Some((at, pause)) if now < at + pause => return None,
+                Some((at, pause)) if now < at + pause + LONGEST_REST => pause * 2,
+                _ => SHORTEST_REST,
+            };
+            self.after_failure = Some((now, pause.min(LONGEST_REST)));
+        }
+        let rested = self.last_acquittal.map(|at| at + SHORTEST_REST);
+        Some(now.max(rested.unwrap_or(now)))
+    }
+
+    pub fn handle_acquittal(&mut self, now: Moment) {
+        self.last_acquittal = Some(now);
+    }
+}
