@@ -25,4 +25,4 @@ pub use addresses::{API_ADDRESSES, CLOUD};
 pub use cluster::{Cluster, Kubelet, NodeSpec, Options, SITE_LABEL, Timings, helm};
 pub use host::{Process, ProcessStatus};
 pub use pki::Credentials;
-pub use supervisor::{HostStatus, Impairment};
+pub use supervisor::{HostStatus, Impairment, Limit};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::cause::Cause;
-use super::messages::{Doubt, Finding, Output, Probe, State, TrialId};
+use super::messages::{Doubt, Finding, Output, Probe, State};
 use super::probes::Probes;
 use super::timeouts::Timeouts;
 use super::trial::{Rest, Trial};
@@ -49,7 +49,7 @@ impl Judge {
     /// connection within `patience`.
     pub fn new(now: Moment, servers: usize, patience: Duration) -> Self {
         Self {
-            phase: Phase::Starting(Trial::new(TrialId(0), now), now + patience),
+            phase: Phase::Starting(Trial::new(now), now + patience),
             servers: vec![Probes::default(); servers],
             timeouts: Timeouts::default(),
             rest: Rest::default(),
@@ -59,31 +59,21 @@ impl Judge {
         }
     }
 
-    /// A real request has gone wrong. Returns the trial that will look into it, if one will.
-    pub fn handle_doubt(&mut self, now: Moment, doubt: Doubt) -> Option<TrialId> {
+    /// A real request has gone wrong. Returns whether the address in use is now on trial.
+    pub fn handle_doubt(&mut self, now: Moment, doubt: Doubt) -> bool {
         let Phase::Direct(_, trial) = &mut self.phase else {
-            return None;
+            return false;
         };
         if trial.is_none() {
-            self.serial += 1;
-            let begins = self.rest.admit(now, doubt)?;
-            *trial = Some(Trial::new(TrialId(self.serial), begins));
+            *trial = self.rest.admit(now, doubt).map(Trial::new);
         }
-        let trial = trial.as_mut()?;
-        trial.doubts += 1;
-        Some(trial.id)
+        trial.is_some()
     }
 
-    /// A request that raised a doubt was answered after all, having `waited` this long.
-    pub fn handle_relief(&mut self, now: Moment, id: TrialId, waited: Duration) {
-        if let Phase::Direct(_, Some(trial)) = &mut self.phase
-            && trial.id == id
-        {
-            trial.doubts = trial.doubts.saturating_sub(1);
-            if trial.doubts == 0 {
-                self.timeouts.record(waited);
-                self.acquit(now);
-            }
+    /// A request that met silence was answered after all.
+    pub fn handle_late_answer(&mut self, now: Moment) {
+        if let Phase::Direct(_, Some(trial)) = &mut self.phase {
+            trial.handle_late_answer(now, &self.timeouts);
         }
     }
 
@@ -122,11 +112,13 @@ impl Judge {
             ) => {
                 trial.handle_handshake(*took);
             }
-            (Phase::Direct(..), Finding::Ready(took)) => {
+            (Phase::Direct(_, Some(trial)), Finding::Ready(took)) => {
+                self.timeouts
+                    .record(trial.fastest_handshake.unwrap_or(*took));
                 self.timeouts.record(*took);
                 self.acquit(now);
             }
-            (Phase::Direct(..), Finding::Unready(_)) => self.acquit(now),
+            (Phase::Direct(..), Finding::Ready(_) | Finding::Unready(_)) => self.acquit(now),
             (_, Finding::Ready(took)) => {
                 self.timeouts = Timeouts::at(*took);
                 self.enter_direct(probe.server);

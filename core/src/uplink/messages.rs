@@ -27,10 +27,6 @@ pub enum Doubt {
     LeaseFailure,
 }
 
-/// Names one trial of the address in use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TrialId(pub(super) u64);
-
 /// One fresh connection that makes real requests, small and large.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Probe {

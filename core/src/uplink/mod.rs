@@ -11,5 +11,5 @@ mod trial;
 
 pub use cause::Cause;
 pub use judge::Judge;
-pub use messages::{Doubt, Finding, Output, Probe, State, TrialId};
+pub use messages::{Doubt, Finding, Output, Probe, State};
 pub use timeouts::Timeouts;

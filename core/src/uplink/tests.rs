@@ -76,8 +76,8 @@ impl Bench {
         Moment::after_origin(millis(self.clock))
     }
 
-    fn doubt(&mut self, doubt: Doubt) -> Option<TrialId> {
-        self.judge.handle_doubt(self.now(), doubt)
+    fn doubt(&mut self, doubt: Doubt) {
+        self.judge.handle_doubt(self.now(), doubt);
     }
 
     /// Returns the states entered, each with the time since this call.
@@ -127,7 +127,7 @@ fn a_start_waits_no_longer_than_it_must() {
         (
             hanging(30, Cause::LargePacketsLost),
             100,
-            vec![(3000, State::Down)],
+            vec![(3500, State::Down)],
         ),
     ];
     for (script, patience, expected) in cases {
@@ -141,21 +141,21 @@ fn a_useless_link_goes_down_with_its_cause_and_stays_down_until_it_works() {
     let status = |code| ending(Finding::Failed(Cause::Status(code)));
     let etcd = Cause::NotReady("etcd".into());
     let cases = [
-        (silent(), 3000, Cause::Silent),
+        (silent(), 3500, Cause::Silent),
         (refused(), 10, Cause::Refused("refused".into())),
-        (status(503), 3000, Cause::Status(503)),
-        (status(429), 3000, Cause::Status(429)),
-        (hanging(2000, etcd.clone()), 3000, etcd),
+        (status(503), 3500, Cause::Status(503)),
+        (status(429), 3500, Cause::Status(429)),
+        (hanging(2000, etcd.clone()), 3500, etcd),
         (
             hanging(30, Cause::LargePacketsLost),
-            3000,
+            3500,
             Cause::LargePacketsLost,
         ),
     ];
     for (script, after, cause) in cases {
         let mut bench = Bench::connected(vec![script]);
         bench.doubt(Doubt::Silence);
-        assert_eq!(bench.run(3001), [(after, State::Down)], "{cause}");
+        assert_eq!(bench.run(3501), [(after, State::Down)], "{cause}");
         assert_eq!(bench.judge.causes().next(), Some(&cause));
         assert_eq!(bench.run(300_000), [], "{cause}");
         assert_eq!(bench.judge.causes().next(), Some(&cause));
@@ -167,7 +167,7 @@ fn a_useless_link_goes_down_with_its_cause_and_stays_down_until_it_works() {
 #[test]
 fn a_link_that_serves_is_kept_and_then_left_alone() {
     let stopping = ending(Finding::Unready(Cause::NotReady("shutdown".into())));
-    for script in [working(10), working(1400), stopping] {
+    for script in [working(10), working(1700), stopping] {
         let mut bench = Bench::connected(vec![script]);
         assert_eq!((bench.run(60_000), bench.probes), (vec![], 0));
         bench.doubt(Doubt::LeaseFailure);
@@ -180,7 +180,7 @@ fn a_link_that_serves_is_kept_and_then_left_alone() {
 fn a_link_that_turns_very_slow_comes_back_and_stays() {
     let mut bench = Bench::connected(vec![working(4000)]);
     bench.doubt(Doubt::Silence);
-    assert_eq!(bench.run(20_000), [(3000, State::Down), (16_000, DIRECT)]);
+    assert_eq!(bench.run(20_000), [(3500, State::Down), (16_000, DIRECT)]);
     bench.doubt(Doubt::Silence);
     assert_eq!(bench.run(60_000), []);
 }
@@ -188,7 +188,7 @@ fn a_link_that_turns_very_slow_comes_back_and_stays() {
 #[test]
 fn another_address_takes_over_with_no_outage() {
     let second = State::Direct { server: 1 };
-    for (script, after) in [(silent(), 3000), (refused(), 415)] {
+    for (script, after) in [(silent(), 3500), (refused(), 477)] {
         let mut bench = Bench::connected(vec![script, working(10)]);
         bench.doubt(Doubt::Silence);
         assert_eq!(bench.run(60_000), [(after, second)]);
@@ -196,15 +196,15 @@ fn another_address_takes_over_with_no_outage() {
 }
 
 #[test]
-fn a_trial_ends_once_every_doubting_request_is_answered() {
-    for (answered, expected) in [(1, vec![(1000, State::Down)]), (2, vec![])] {
-        let mut bench = Bench::connected(vec![silent()]);
-        let trial = bench.doubt(Doubt::Silence).unwrap();
+fn a_late_answer_gives_the_probes_time_but_not_for_ever() {
+    for (script, expected) in [
+        (working(4000), vec![]),
+        (silent(), vec![(16_000, State::Down)]),
+    ] {
+        let mut bench = Bench::connected(vec![script]);
         bench.doubt(Doubt::Silence);
-        bench.run(2000);
-        for _ in 0..answered {
-            bench.judge.handle_relief(bench.now(), trial, millis(3000));
-        }
+        assert_eq!(bench.run(3000), []);
+        bench.judge.handle_late_answer(bench.now());
         assert_eq!(bench.run(60_000), expected);
     }
 }
@@ -234,7 +234,7 @@ fn requests_that_always_fail_cause_few_probes_and_hide_no_outage() {
     assert!((10..=16).contains(&bench.probes), "{}", bench.probes);
     bench.scripts[0] = ending(Finding::Failed(Cause::Status(503)));
     bench.doubt(Doubt::LeaseFailure);
-    assert!(matches!(bench.run(4001)[..], [(_, State::Down)]));
+    assert!(matches!(bench.run(4501)[..], [(_, State::Down)]));
 }
 
 #[test]

@@ -35,7 +35,7 @@ impl Timeouts {
 
     /// How long probes get to show that an address works. One needs four round trips.
     pub fn trial(&self) -> Duration {
-        self.at_least(3, 8)
+        Duration::from_millis(3500).max(self.round_trip() * 8)
     }
 
     /// How long a read that the cache can answer waits for progress.

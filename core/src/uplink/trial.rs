@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::cause::Cause;
-use super::messages::{Doubt, TrialId};
+use super::messages::Doubt;
 use super::timeouts::Timeouts;
 use crate::Moment;
 
@@ -12,20 +12,17 @@ const LONGEST_REST: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub(super) struct Trial {
-    pub id: TrialId,
     pub begins: Moment,
-    /// The doubts that have not been withdrawn.
-    pub doubts: usize,
+    excused_until: Option<Moment>,
     last_progress: Moment,
-    fastest_handshake: Option<Duration>,
+    pub fastest_handshake: Option<Duration>,
 }
 
 impl Trial {
-    pub fn new(id: TrialId, begins: Moment) -> Self {
+    pub fn new(begins: Moment) -> Self {
         Self {
-            id,
             begins,
-            doubts: 0,
+            excused_until: None,
             last_progress: begins,
             fastest_handshake: None,
         }
@@ -33,6 +30,12 @@ impl Trial {
 
     pub fn handle_progress(&mut self, at: Moment) {
         self.last_progress = self.last_progress.max(at);
+    }
+
+    /// If the link took that long, a probe needs four times as long.
+    pub fn handle_late_answer(&mut self, now: Moment, timeouts: &Timeouts) {
+        let waited = now.since(self.begins) + timeouts.doubt();
+        self.excused_until.get_or_insert(now + waited * 4);
     }
 
     pub fn handle_handshake(&mut self, took: Duration) {
@@ -47,11 +50,10 @@ impl Trial {
 
     /// Probes that wait behind a download prove nothing by being late.
     pub fn deadline(&self, timeouts: &Timeouts, cause: &Cause) -> Moment {
-        let from = match cause.is_explicit() {
-            true => self.begins,
-            false => self.last_progress,
-        };
-        from + self.length(timeouts)
+        if cause.is_explicit() {
+            return self.begins + self.length(timeouts);
+        }
+        (self.last_progress + self.length(timeouts)).max(self.excused_until.unwrap_or_default())
     }
 }
 

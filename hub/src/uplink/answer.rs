@@ -61,7 +61,7 @@ impl Answer {
     fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Next> {
         if let Poll::Ready(next) = Pin::new(&mut self.body).poll_frame(context) {
             if let Some((arrived, mut watch)) = self.waiting.take() {
-                // Lets it withdraw a doubt.
+                // Lets it report an answer that came late.
                 drop(arrived);
                 let _ = watch.as_mut().poll(context);
             }

@@ -226,7 +226,7 @@ impl Channel {
                     true => Doubt::LeaseFailure,
                     false => Doubt::Failure,
                 };
-                if link.doubt(&connection.route, doubt).is_some() && errors >= ERRORS_IN_A_ROW {
+                if link.doubt(&connection.route, doubt) && errors >= ERRORS_IN_A_ROW {
                     self.0.connections.retire(&connection);
                 }
             }

@@ -26,8 +26,7 @@ pub(crate) const USER_AGENT: &str = concat!("holdfast-hub/", env!("CARGO_PKG_VER
 
 /// Finds a dead connection that only carries quiet watches. client-go pings after 30 s.
 const IDLE_PING: Duration = Duration::from_secs(45);
-/// The answer may wait behind a download that began just after the ping.
-const PING_TIMEOUT: Duration = Duration::from_secs(60);
+const PING_TIMEOUT: Duration = Duration::from_secs(20);
 /// The most that waits in the hub for one slow reader.
 const STREAM_WINDOW: u32 = 256 << 10;
 /// More than all streams' windows together, so that no reader holds up another.
@@ -109,6 +108,7 @@ impl Dialer {
         socket: Socket,
         key: Option<Arc<CertifiedKey>>,
     ) -> Result<http2::SendRequest<Body>, BoxError> {
+        let ping_timeout = PING_TIMEOUT.max(socket.route.timeouts.lock().unacknowledged());
         let stream = self.tls(socket, key, b"h2").await?;
         if stream.get_ref().1.alpn_protocol() != Some(b"h2") {
             return Err(
@@ -121,7 +121,7 @@ impl Dialer {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_header_list_size(1 << 20)
             .keep_alive_interval(IDLE_PING)
-            .keep_alive_timeout(PING_TIMEOUT)
+            .keep_alive_timeout(ping_timeout)
             .handshake(TokioIo::new(stream))
             .await?;
         supervisor::short_lived(connection);

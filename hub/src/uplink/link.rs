@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_core::Moment;
-use holdfast_core::uplink::{Doubt, Judge, Timeouts, TrialId};
+use holdfast_core::uplink::{Doubt, Judge, Timeouts};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -134,14 +134,14 @@ impl Link {
         }
     }
 
-    /// Returns the trial that will look into it, if one will.
-    pub(super) fn doubt(&self, route: &Route, doubt: Doubt) -> Option<TrialId> {
-        if route.abandoned.is_cancelled() {
-            return None;
+    /// Returns whether the route is now on trial.
+    pub(super) fn doubt(&self, route: &Route, doubt: Doubt) -> bool {
+        let is_on_trial = !route.abandoned.is_cancelled()
+            && self.with_judge(|judge, now| judge.handle_doubt(now, doubt));
+        if is_on_trial {
+            self.doubted.notify_one();
         }
-        let trial = self.with_judge(|judge, now| judge.handle_doubt(now, doubt))?;
-        self.doubted.notify_one();
-        Some(trial)
+        is_on_trial
     }
 
     /// Waits for `answer`, and has the route tried if the connection with `pulse` stays silent.
@@ -159,7 +159,7 @@ impl Link {
                 match pulse.heard.after(since) {
                     Some(heard) => since = heard,
                     None => {
-                        doubted = self.doubt(route, Doubt::Silence).map(|id| (id, since));
+                        doubted = self.doubt(route, Doubt::Silence).then_some(since);
                         (since, patience) = (Instant::now(), patience.max(DOUBT_AGAIN_AFTER));
                     }
                 }
@@ -171,9 +171,8 @@ impl Link {
             answer = answer => answer,
             never = watch_silence => never,
         };
-        if let Some((trial, since)) = doubted {
-            self.with_judge(|judge, now| judge.handle_relief(now, trial, since.elapsed()));
-            self.doubted.notify_one();
+        if doubted.and_then(|since| pulse.heard.after(since)).is_some() {
+            self.with_judge(Judge::handle_late_answer);
         }
         Ok(answer)
     }
@@ -181,7 +180,7 @@ impl Link {
     /// Has the route tried because a connection would not open, and waits for the verdict.
     pub(super) async fn reconsider(&self, route: &Route) {
         let settled = self.settled.notified();
-        if self.doubt(route, Doubt::Silence).is_some() {
+        if self.doubt(route, Doubt::Silence) {
             let verdict = route.abandoned.run_until_cancelled(settled);
             let _ = timeout(self.timeouts().exchange(), verdict).await;
         }

@@ -15,7 +15,9 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use crate::config::Server;
 
-/// So many bytes on one connection are more than small talk.
+/// Heartbeats and bookmarks, which cross even a link that drops large packets, come in less.
+const FULL_PACKET: usize = 1000;
+/// So many bytes in full packets on one connection are a download.
 const DOWNLOAD: usize = 4 << 10;
 
 /// When something last happened.
@@ -49,7 +51,7 @@ pub(super) struct Route {
     pub(super) abandoned: CancellationToken,
     /// On any of its connections.
     pub(super) downloaded: Mark,
-    timeouts: Arc<Mutex<Timeouts>>,
+    pub(super) timeouts: Arc<Mutex<Timeouts>>,
 }
 
 impl Route {
@@ -97,7 +99,9 @@ impl Socket {
 
     fn count(&mut self, bytes: usize) {
         self.pulse.heard.set();
-        self.received += bytes;
+        if bytes >= FULL_PACKET {
+            self.received += bytes;
+        }
         if self.received >= DOWNLOAD {
             self.received = 0;
             self.pulse.downloaded.set();

@@ -1,6 +1,7 @@
 //! Credentials, API clients and commands on hosts.
 
 use std::ffi::{OsStr, OsString};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 use super::Cluster;
 use super::control_plane::ADMIN;
 use super::node_processes::NodeDisk;
-use crate::addresses::{API_PORT, CLOUD, loopback};
+use crate::addresses::{API_ADDRESSES, API_PORT, CLOUD, loopback};
 use crate::folder::Folder;
 use crate::pki::{Credentials, YEAR, user_in_file};
 use crate::tools;
@@ -94,6 +95,14 @@ impl Cluster {
         self.client_for(json!({"token": token})).await
     }
 
+    /// An anonymous client that goes over a host's uplink, and repeats no request.
+    pub(crate) async fn client_from(&self, host: &str) -> Result<Client> {
+        let api = self.forward(host, API_ADDRESSES[0]).await?;
+        let mut config = self.config(&api, json!({})).await?;
+        config.default_retry = false;
+        Ok(Client::try_from(config)?)
+    }
+
     async fn client_for(&self, user: Value) -> Result<Client> {
         let api = match self.0.api.get() {
             Some(api) => api,
@@ -102,11 +111,15 @@ impl Cluster {
                 self.0.api.get_or_init(|| forwarded)
             }
         };
+        Ok(Client::try_from(self.config(api, user).await?)?)
+    }
+
+    async fn config(&self, api: &SocketAddr, user: Value) -> Result<Config> {
         let kubeconfig = serde_json::from_value(self.0.authority.kubeconfig(api, user))?;
         let mut config =
             Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         config.proxy_url = None;
-        Ok(Client::try_from(config)?)
+        Ok(config)
     }
 
     /// A command that runs `program` on `host`, as `holdfast-testbed exec` does. It is killed when

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::control_plane::ETCD;
 use super::{Cluster, Kubelet};
 use crate::supervisor::Request;
-use crate::{API_ADDRESSES, CLOUD, Impairment, Process, ProcessStatus, folder, host, tools};
+use crate::{API_ADDRESSES, CLOUD, Impairment, Limit, Process, ProcessStatus, folder, host, tools};
 
 impl Cluster {
     /// Makes a node's uplink drop every packet, silently. A cut outlasts a power cycle.
@@ -26,7 +26,20 @@ impl Cluster {
             .map(drop)
     }
 
-    /// Ends a cut or an impairment.
+    /// Limits a node's uplink. Like [`Self::slow`], it ends a cut and keeps the other limits.
+    pub async fn limit(&self, node: &str, limit: Limit) -> Result<()> {
+        let request = Request::Limit(node.to_owned(), limit);
+        self.supervisor(request).await.map(drop)
+    }
+
+    /// Has [`API_ADDRESSES`] answer all of a node's requests with an error's `status`, as a broken
+    /// load balancer does. It replaces the uplink's other faults.
+    pub async fn answer_with(&self, node: &str, status: u16) -> Result<()> {
+        let request = Request::AnswerWith(node.to_owned(), status);
+        self.supervisor(request).await.map(drop)
+    }
+
+    /// Ends all faults of a node's uplink.
     pub async fn heal(&self, node: &str) -> Result<()> {
         self.supervisor(Request::Heal(node.to_owned()))
             .await

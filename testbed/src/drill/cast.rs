@@ -21,7 +21,7 @@ impl Cast {
                 .picked
                 .get(name)
                 .cloned()
-                .unwrap_or_else(|| vec![name.clone()]),
+                .unwrap_or_else(|| node_or_members(name, world)),
         });
         let mut seen = BTreeSet::new();
         let resolved: Vec<String> = each.filter(|node| seen.insert(node.clone())).collect();
@@ -64,4 +64,12 @@ impl Cast {
     fn has(&self, node: &String) -> bool {
         self.picked.values().any(|nodes| nodes.contains(node))
     }
+}
+
+fn node_or_members(name: &String, world: &World) -> Vec<String> {
+    if world.hosts.contains_key(name) || !world.pools.contains_key(name) {
+        return vec![name.clone()];
+    }
+    let members = (world.hosts.iter()).filter(|(_, host)| host.pool.as_ref() == Some(name));
+    members.map(|(node, _)| node.clone()).collect()
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::file::{Action, Agent, Verb};
 use super::history::{Event, HubState, LeaseState, NodeState, PodState, PoolState};
+use crate::Limit;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct World {
@@ -27,9 +28,18 @@ pub(super) struct Host {
     pub pool: Option<String>,
     pub off: bool,
     pub cut: bool,
+    pub link: Link,
     pub split: bool,
     pub stopped: BTreeSet<Agent>,
     pub clock_offset: i64,
+}
+
+/// What is wrong with an uplink, apart from a cut.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Link {
+    pub slow: bool,
+    pub drops_large_packets: bool,
+    pub answers_errors: bool,
 }
 
 impl Host {
@@ -39,7 +49,7 @@ impl Host {
     }
 
     pub fn connected(&self) -> bool {
-        self.alive() && !self.cut
+        self.alive() && !self.cut && !self.link.answers_errors
     }
 
     pub fn runs(&self, agent: Agent) -> bool {
@@ -49,7 +59,18 @@ impl Host {
     fn undergo(&mut self, action: &Action) {
         match action {
             Action::Cut => self.cut = true,
-            Action::Heal => self.cut = false,
+            Action::Heal => (self.cut, self.link) = (false, Link::default()),
+            Action::Slow { .. } | Action::Limit(_) => {
+                (self.cut, self.link.answers_errors) = (false, false);
+                match action {
+                    Action::Limit(Limit::PacketBytes(_)) => self.link.drops_large_packets = true,
+                    _ => self.link.slow = true,
+                }
+            }
+            Action::AnswerWith { .. } => {
+                (self.cut, self.link) = (false, Link::default());
+                self.link.answers_errors = true;
+            }
             Action::PowerOff => self.off = true,
             Action::PowerOn | Action::Reboot => {
                 self.off = false;
@@ -143,7 +164,8 @@ impl World {
     pub fn connected_peers(&self, node: &str) -> impl Iterator<Item = (&String, &Host)> {
         let pool = self.hosts.get(node).and_then(|host| host.pool.as_ref());
         self.hosts.iter().filter(move |(name, peer)| {
-            *name != node && pool.is_some() && peer.pool.as_ref() == pool && peer.connected()
+            let helps = peer.connected() && !peer.link.drops_large_packets;
+            *name != node && pool.is_some() && peer.pool.as_ref() == pool && helps
         })
     }
 

@@ -6,8 +6,10 @@ use std::process::Child;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::balancer::Balancer;
+use super::faults::Shape;
 use super::slow_link::SlowLink;
-use super::{HostStatus, Impairment, ip, launch, wiring};
+use super::{HostStatus, ip, launch, wiring};
 use crate::addresses::{self, CAPACITY, CLOUD};
 use crate::folder::{self, Folder};
 
@@ -17,6 +19,7 @@ pub(super) struct MachineRoom {
     hosts: BTreeMap<String, Host>,
     sites: BTreeMap<String, Site>,
     hosts_ever: u16,
+    balancer: Option<Balancer>,
 }
 
 struct Site {
@@ -31,8 +34,15 @@ struct Host {
     real: bool,
     seat: Seat,
     cut: bool,
-    slow: Option<SlowLink>,
+    way: Way,
     init: Option<Child>,
+}
+
+/// Where an uplink leads while it is not cut.
+enum Way {
+    Straight,
+    Slow(SlowLink),
+    Balancer,
 }
 
 /// A place on a site's LAN.
@@ -65,6 +75,7 @@ impl MachineRoom {
             hosts: BTreeMap::new(),
             sites: BTreeMap::new(),
             hosts_ever: 0,
+            balancer: None,
         })
     }
 
@@ -85,7 +96,7 @@ impl MachineRoom {
             real,
             seat,
             cut: false,
-            slow: None,
+            way: Way::Straight,
             init: None,
         };
         self.hosts.insert(name, host);
@@ -197,15 +208,33 @@ impl MachineRoom {
         host.plug()
     }
 
-    /// Ends a cut, and replaces any earlier impairment.
-    pub(super) fn set_uplink(&mut self, name: &str, impairment: Option<Impairment>) -> Result<()> {
+    pub(super) fn heal(&mut self, name: &str) -> Result<()> {
+        self.host_mut(name)?.lead(|| Ok(Way::Straight))
+    }
+
+    /// Changes one thing that the link does to packets, and keeps the others.
+    pub(super) fn reshape(
+        &mut self,
+        name: &str,
+        change: impl FnOnce(Shape) -> Result<Shape>,
+    ) -> Result<()> {
         let host = self.host_mut(name)?;
-        host.cut = false;
-        host.slow = None;
-        host.slow = impairment
-            .map(|how| SlowLink::start(host.number, how))
-            .transpose()?;
-        host.plug()
+        let (number, shape) = (host.number, change(host.shape())?);
+        host.lead(|| SlowLink::start(number, shape).map(Way::Slow))
+    }
+
+    pub(super) fn answer_with(&mut self, name: &str, status: u16) -> Result<()> {
+        ensure!(
+            (400..600).contains(&status),
+            "the status must be between 400 and 599"
+        );
+        let sender = addresses::uplink(self.host(name)?.number);
+        let balancer = match &mut self.balancer {
+            Some(balancer) => balancer,
+            none => none.insert(Balancer::start(&self.folder)?),
+        };
+        balancer.set_status(sender, status.try_into()?);
+        self.host_mut(name)?.lead(|| Ok(Way::Balancer))
     }
 
     /// The hosts of a site that no group names stay together, as a group of their own.
@@ -269,7 +298,7 @@ impl MachineRoom {
         Ok(HostStatus {
             powered: host.init.is_some(),
             cut: host.cut,
-            impairment: host.slow.as_ref().map(SlowLink::impairment),
+            impairment: host.shape().impairment,
             lan_group: host.seat.group,
             uplink_address: addresses::uplink(host.number),
             lan_address: host.seat.address,
@@ -295,12 +324,30 @@ impl MachineRoom {
 }
 
 impl Host {
+    fn shape(&self) -> Shape {
+        match &self.way {
+            Way::Slow(link) => link.shape(),
+            Way::Straight | Way::Balancer => Shape::default(),
+        }
+    }
+
+    /// Ends a cut. The old way goes first, since the new one may need its names.
+    fn lead(&mut self, way: impl FnOnce() -> Result<Way>) -> Result<()> {
+        (self.cut, self.way) = (false, Way::Straight);
+        self.way = way()?;
+        self.plug()
+    }
+
     /// Puts both ports on the bridges that the host's faults call for.
     fn plug(&self) -> Result<()> {
         if self.init.is_none() {
             return Ok(());
         }
-        let uplink = self.slow.as_ref().map_or(wiring::WAN, SlowLink::bridge);
+        let uplink = match &self.way {
+            Way::Straight => wiring::WAN,
+            Way::Slow(link) => link.bridge(),
+            Way::Balancer => wiring::BALANCER,
+        };
         let lan = wiring::lan_bridge(self.seat.site, self.seat.group);
         ip::run(
             &[

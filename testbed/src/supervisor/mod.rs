@@ -1,5 +1,7 @@
 //! The process that owns a testbed's hosts and the network between them.
 
+mod balancer;
+mod faults;
 mod ip;
 mod launch;
 mod machine_room;
@@ -9,13 +11,13 @@ mod wiring;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use anyhow::Result;
 use ipnet::Ipv4Net;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+pub use faults::{Impairment, Limit};
 pub(crate) use launch::{isolate, spawn};
 
 use crate::control::{self, Reply};
@@ -41,15 +43,6 @@ pub struct HostStatus {
     pub pod_cidr: Ipv4Net,
 }
 
-/// What a bad uplink does.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Impairment {
-    /// The delay there and back, half in each direction.
-    pub round_trip: Duration,
-    /// The share of packets lost in each direction, from 0 to 1.
-    pub loss: f64,
-}
-
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     /// Adds a host, switched off. A real one can run containers.
@@ -69,6 +62,8 @@ pub(crate) enum Request {
     Cut(String),
     Heal(String),
     Slow(String, Impairment),
+    Limit(String, Limit),
+    AnswerWith(String, u16),
     Split(Vec<Vec<String>>),
     Rejoin(String),
     CloudAddress {
@@ -110,8 +105,10 @@ pub(crate) fn supervise(folder: Folder) -> Result<()> {
             Request::PowerOn(host) => room.lock().power_on(&host)?,
             Request::PowerOff(host) => room.lock().power_off(&host)?,
             Request::Cut(host) => room.lock().cut(&host)?,
-            Request::Heal(host) => room.lock().set_uplink(&host, None)?,
-            Request::Slow(host, impairment) => room.lock().set_uplink(&host, Some(impairment))?,
+            Request::Heal(host) => room.lock().heal(&host)?,
+            Request::Slow(host, how) => room.lock().reshape(&host, |shape| shape.impaired(how))?,
+            Request::Limit(host, to) => room.lock().reshape(&host, |shape| shape.limited(to))?,
+            Request::AnswerWith(host, status) => room.lock().answer_with(&host, status)?,
             Request::Split(groups) => room.lock().split(&groups)?,
             Request::Rejoin(site) => room.lock().rejoin(&site)?,
             Request::CloudAddress { address, present } => {

@@ -1,4 +1,4 @@
-//! A link that delays and loses frames, between two tap devices: not every kernel has netem.
+//! A link that delays, queues and loses frames, between two tap devices: not every kernel has netem.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -10,34 +10,29 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::{Impairment, ip, wiring};
+use super::faults::Shape;
+use super::{ip, wiring};
 
 const MAX_IN_FLIGHT: usize = 8192;
 const MAX_FRAME: usize = 2048;
-const MAX_ROUND_TRIP: Duration = Duration::from_secs(600);
+const ETHERNET_HEADER: usize = 14;
+/// What waits for a thin link: eight seconds' worth at 64 kbit/s.
+const QUEUE_BYTES: usize = 64 << 10;
 const STOP_CHECK: Duration = Duration::from_millis(100);
 
 /// A bridge whose only way to the cloud is impaired.
 pub(super) struct SlowLink {
     bridge: String,
-    impairment: Impairment,
+    shape: Shape,
     stop: Arc<AtomicBool>,
     carrier: Option<JoinHandle<()>>,
 }
 
 impl SlowLink {
-    pub(super) fn start(host: u16, impairment: Impairment) -> Result<Self> {
-        ensure!(
-            (0.0..=1.0).contains(&impairment.loss),
-            "the loss must be between 0 and 100 %"
-        );
-        ensure!(
-            impairment.round_trip <= MAX_ROUND_TRIP,
-            "the round trip must be 10 minutes at most"
-        );
+    pub(super) fn start(host: u16, shape: Shape) -> Result<Self> {
         let [bridge, near, far] = ["slow", "near", "far"].map(|role| format!("{role}{host}"));
         let taps = [open_tap(&near)?, open_tap(&far)?];
         ip::run(
@@ -50,12 +45,10 @@ impl SlowLink {
         )?;
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = stop.clone();
-        let carrier = Some(std::thread::spawn(move || {
-            carry(&taps, impairment, &stopped)
-        }));
+        let carrier = Some(std::thread::spawn(move || carry(&taps, shape, &stopped)));
         Ok(Self {
             bridge,
-            impairment,
+            shape,
             stop,
             carrier,
         })
@@ -65,8 +58,8 @@ impl SlowLink {
         &self.bridge
     }
 
-    pub(super) fn impairment(&self) -> Impairment {
-        self.impairment
+    pub(super) fn shape(&self) -> Shape {
+        self.shape
     }
 }
 
@@ -81,16 +74,63 @@ impl Drop for SlowLink {
     }
 }
 
-fn carry(taps: &[File; 2], impairment: Impairment, stop: &AtomicBool) {
-    let mut in_flight: VecDeque<(Instant, &File, Vec<u8>)> = VecDeque::new();
-    let mut buffer = [0; MAX_FRAME];
+/// One direction of the link.
+struct Lane<'a> {
+    from: &'a File,
+    to: &'a File,
+    /// When all that is queued will have been sent.
+    free_at: Instant,
+    in_flight: VecDeque<(Instant, Vec<u8>)>,
+}
+
+impl Lane<'_> {
+    fn carry(&mut self, shape: Shape) {
+        let mut buffer = [0; MAX_FRAME];
+        while let Ok(length @ 1..) = self.from.read(&mut buffer) {
+            if let Some(due) = self.admit(length.saturating_sub(ETHERNET_HEADER), shape) {
+                self.in_flight.push_back((due, buffer[..length].to_vec()));
+            }
+        }
+        while let Some((_, frame)) =
+            (self.in_flight).pop_front_if(|(due, _)| *due <= Instant::now())
+        {
+            // A frame that the tap refuses is one more lost frame.
+            let _ = self.to.write(&frame);
+        }
+    }
+
+    /// When a packet arrives, if it does.
+    fn admit(&mut self, bytes: usize, shape: Shape) -> Option<Instant> {
+        let time_for = |bytes: usize| {
+            let seconds = |rate| (bytes * 8) as f64 / rate as f64;
+            Duration::from_secs_f64(shape.bits_per_second.map_or(0.0, seconds))
+        };
+        let now = Instant::now();
+        if shape.packet_bytes.is_some_and(|most| bytes > most.into())
+            || self.free_at > now + time_for(QUEUE_BYTES)
+            || self.in_flight.len() >= MAX_IN_FLIGHT
+        {
+            return None;
+        }
+        self.free_at = self.free_at.max(now) + time_for(bytes);
+        match shape.impairment {
+            Some(how) => (fastrand::f64() >= how.loss).then(|| self.free_at + how.round_trip / 2),
+            None => Some(self.free_at),
+        }
+    }
+}
+
+fn carry(taps: &[File; 2], shape: Shape, stop: &AtomicBool) {
+    let mut lanes = [(&taps[0], &taps[1]), (&taps[1], &taps[0])].map(|(from, to)| Lane {
+        from,
+        to,
+        free_at: Instant::now(),
+        in_flight: VecDeque::new(),
+    });
     while !stop.load(Ordering::Relaxed) {
-        let next = in_flight
-            .front()
-            .map(|(due, ..)| due.saturating_duration_since(Instant::now()));
-        let pause = next
-            .unwrap_or(STOP_CHECK)
-            .clamp(Duration::from_millis(1), STOP_CHECK);
+        let next = lanes.iter().filter_map(|lane| lane.in_flight.front());
+        let next = next.map(|(due, _)| due.saturating_duration_since(Instant::now()));
+        let pause = (next.min().unwrap_or(STOP_CHECK)).clamp(Duration::from_millis(1), STOP_CHECK);
         let mut readable = taps
             .each_ref()
             .map(|tap| PollFd::new(tap.as_fd(), PollFlags::POLLIN));
@@ -98,20 +138,7 @@ fn carry(taps: &[File; 2], impairment: Impairment, stop: &AtomicBool) {
             &mut readable,
             PollTimeout::try_from(pause).unwrap_or(PollTimeout::ZERO),
         );
-        for (mut from, to) in [(&taps[0], &taps[1]), (&taps[1], &taps[0])] {
-            while let Ok(length @ 1..) = from.read(&mut buffer) {
-                if fastrand::f64() >= impairment.loss && in_flight.len() < MAX_IN_FLIGHT {
-                    let due = Instant::now() + impairment.round_trip / 2;
-                    in_flight.push_back((due, to, buffer[..length].to_vec()));
-                }
-            }
-        }
-        while let Some((_, mut to, frame)) =
-            in_flight.pop_front_if(|(due, ..)| *due <= Instant::now())
-        {
-            // A frame that the tap refuses is one more lost frame.
-            let _ = to.write(&frame);
-        }
+        lanes.iter_mut().for_each(|lane| lane.carry(shape));
     }
 }
 

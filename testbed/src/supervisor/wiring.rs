@@ -10,6 +10,7 @@ use std::net::Ipv4Addr;
 use crate::addresses::{self, API_ADDRESSES, CLOUD_RANGE, HUB_FOR_PODS, UPLINK_RANGE};
 
 pub(super) const WAN: &str = "wan";
+pub(super) const BALANCER: &str = "balancer";
 pub(super) const CLOUD_NUMBER: u16 = 0;
 
 pub(super) fn uplink_port(host: u16) -> String {
@@ -70,6 +71,18 @@ pub(super) fn configure_cloud() -> String {
          address add {first}/32 dev uplink
          address add {second}/32 dev uplink
          route add {UPLINK_RANGE} dev uplink\n"
+    )
+}
+
+/// A bridge on which the supervisor passes for the cloud.
+pub(super) fn add_balancer() -> String {
+    let mac = addresses::uplink_mac(CLOUD_NUMBER);
+    let [first, second] = API_ADDRESSES.map(|address| address.ip());
+    format!(
+        "link add {BALANCER} address {mac} up type bridge
+         address add {first}/32 dev {BALANCER}
+         address add {second}/32 dev {BALANCER}
+         route add {UPLINK_RANGE} dev {BALANCER}\n"
     )
 }
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use anyhow::Result;
-use holdfast_testbed::{API_ADDRESSES, Impairment, NodeSpec};
-use serde_json::json;
+use anyhow::{Result, ensure};
+use holdfast_testbed::{API_ADDRESSES, Impairment, Limit, NodeSpec, wait};
+use jiff::Timestamp;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::edge::{Edge, spec};
+use crate::edge::{Edge, PATIENCE, spec};
 
 /// A load balancer on the node's loopback that can fall silent, as one with a dead backend does.
 struct Balancer {
@@ -114,6 +115,79 @@ async fn neither_a_lossy_link_nor_a_slow_request_is_taken_for_an_outage() -> Res
         let answer = kubelet.get(&node).await?;
         assert!(answer.code == 200 && !answer.is_cached());
     }
+    assert!(!edge.log()?.contains("the uplink is down"));
+    edge.finish().await
+}
+
+/// A cached object that takes several full packets.
+async fn large_cached_object(edge: &Edge) -> Result<String> {
+    edge.config_map("large", json!({}), 8000).await?;
+    let path = edge.path("configmaps/large");
+    assert_eq!(edge.pod.code(&path).await?, 200);
+    Ok(path)
+}
+
+/// The cache answers, the status names `cause`, and further probes do not bring the uplink back.
+async fn is_an_outage(edge: &Edge, cached: &str, cause: &str) -> Result<()> {
+    let before = edge.status("/uplinkSince").await?;
+    let answer = edge.pod.get(cached).await?;
+    assert!(answer.code == 200 && answer.is_cached(), "{answer:?}");
+    wait::until(cause, PATIENCE, || async {
+        let problem = edge.status("/uplinkProblem").await?.to_string();
+        ensure!(problem.contains(cause), "the problem is {problem}");
+        Ok(Some(()))
+    })
+    .await?;
+    let moment = |since: Value| serde_json::from_value::<Timestamp>(since);
+    assert!(moment(edge.status("/uplinkSince").await?)? > moment(before)?);
+    let returns = || anyhow::Ok(edge.log()?.matches("the uplink is up").count());
+    let (returns_before, opened) = (returns()?, connections_opened(edge).await?);
+    wait::until("three more probes", PATIENCE, || async {
+        Ok((connections_opened(edge).await? >= opened + 3).then_some(()))
+    })
+    .await?;
+    assert_eq!(returns()?, returns_before, "{}", edge.log()?);
+    Ok(())
+}
+
+/// TCP connections from the node, less those that it made to itself.
+async fn connections_opened(edge: &Edge) -> Result<u64> {
+    let script = "/^Tcp: [0-9]/ { print $6 - $7 }";
+    let mut awk = edge.cluster.command(&edge.name, "awk");
+    let output = awk.args([script, "/proc/net/snmp"]).output().await?;
+    Ok(String::from_utf8(output.stdout)?.trim().parse()?)
+}
+
+#[tokio::test]
+async fn a_link_that_drops_large_packets_is_an_outage() -> Result<()> {
+    let edge = Edge::start("mtu").await?;
+    let cached = large_cached_object(&edge).await?;
+    (edge.cluster.limit(&edge.name, Limit::PacketBytes(1400))).await?;
+    is_an_outage(&edge, &cached, "the link drops large packets; check").await?;
+    edge.heal().await?;
+    assert!(!edge.pod.get(&cached).await?.is_cached());
+    edge.finish().await
+}
+
+#[tokio::test]
+async fn a_download_on_a_thin_link_is_not_broken() -> Result<()> {
+    let edge = Edge::start("thin").await?;
+    edge.config_map("large", json!({}), 100_000).await?;
+    (edge.cluster.limit(&edge.name, Limit::BitsPerSecond(64_000))).await?;
+    let large = edge.path("configmaps/large");
+    let download = async {
+        let answer = edge.pod.get(&large).await?;
+        ensure!(answer.code == 200 && answer.body.len() > 100_000);
+        Ok(())
+    };
+    // These wait behind the download, and so have the link tried.
+    let meanwhile = async {
+        for _ in 0..3 {
+            ensure!(edge.kubelet()?.code("/livez").await? == 200);
+        }
+        Ok(())
+    };
+    tokio::try_join!(download, meanwhile)?;
     assert!(!edge.log()?.contains("the uplink is down"));
     edge.finish().await
 }

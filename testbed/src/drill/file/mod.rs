@@ -7,6 +7,7 @@ mod span;
 mod step;
 #[cfg(test)]
 mod tests;
+mod uplink;
 mod yaml;
 
 use std::collections::BTreeMap;

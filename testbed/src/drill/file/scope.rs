@@ -11,7 +11,7 @@ pub(in crate::drill) const OTHERS: &str = "others";
 /// The most nodes that one drill can have.
 pub(super) const MOST_NODES: usize = 100;
 
-/// Node names, names given by `pick`, `all` or `others`; resolved when they are used.
+/// Names of nodes or pools, names given by `pick`, `all` or `others`; resolved when they are used.
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::drill) struct Nodes(pub Vec<String>);
 
@@ -57,8 +57,8 @@ impl Scope {
     }
 
     pub fn nodes(&self, list: &str) -> Result<Nodes, String> {
-        let names = self.nodes.iter().chain(&self.picked).map(String::as_str);
-        let names = names.chain([ALL, OTHERS]);
+        let names = self.nodes.iter().chain(&self.picked).chain(&self.pools);
+        let names = names.map(String::as_str).chain([ALL, OTHERS]);
         let each = list
             .split(',')
             .map(|name| known("node", name.trim(), names.clone()));

@@ -7,7 +7,8 @@ use serde::Serialize;
 use super::claim::{self, Expectation, State};
 use super::sentence::{self, Form};
 use super::span::{self, Span};
-use super::{Nodes, Scope};
+use super::{Nodes, Scope, uplink};
+use crate::Limit;
 
 /// One step of a drill.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +19,13 @@ pub(in crate::drill) enum Step {
         name: String,
     },
     Act(Action, Nodes),
+    /// Cuts and heals, so many times.
+    Flap {
+        nodes: Nodes,
+        times: u16,
+        down: Span,
+        up: Span,
+    },
     Cloud(Verb, Component),
     Add {
         node: String,
@@ -73,6 +81,11 @@ pub(in crate::drill) enum Action {
         round_trip: Duration,
         loss: f64,
     },
+    Limit(Limit),
+    /// The API server's addresses answer the node with this, whatever it asks.
+    AnswerWith {
+        status: u16,
+    },
     PowerOff,
     PowerOn,
     Reboot,
@@ -124,6 +137,7 @@ pub(in crate::drill) enum Component {
     LeadingCtrl,
     ControllerManager,
     ApiServer,
+    Etcd,
 }
 
 macro_rules! act {
@@ -151,8 +165,12 @@ const FORMS: &[Form<Step>] = &[
     act!("add an unready pod to NODES", Action::AddUnreadyPod),
     Form { pattern: "rejoin the lan", meaning: |_, scope| Ok(Step::Act(Action::Rejoin, scope.nodes(super::ALL)?)) },
     Form { pattern: "slow NODES to DURATION with PERCENT loss", meaning: slow },
+    Form { pattern: "limit NODES to BANDWIDTH", meaning: |w, scope| Ok(Step::Act(Action::Limit(uplink::bandwidth(w[1])?), scope.nodes(w[0])?)) },
+    Form { pattern: "limit NODES to packets of COUNT bytes", meaning: |w, scope| Ok(Step::Act(Action::Limit(uplink::packet_size(w[1])?), scope.nodes(w[0])?)) },
+    Form { pattern: "answer NODES with STATUS", meaning: |w, scope| Ok(Step::Act(Action::AnswerWith { status: uplink::status(w[1])? }, scope.nodes(w[0])?)) },
+    Form { pattern: "flap NODES COUNT times with DURATION down and DURATION up", meaning: flap },
     Form { pattern: "kill|start|restart|freeze|thaw the hub|kubelet on NODES", meaning: signal },
-    Form { pattern: "kill|start|restart|freeze|thaw ctrl|leading-ctrl|controller-manager|apiserver", meaning: cloud },
+    Form { pattern: "kill|start|restart|freeze|thaw ctrl|leading-ctrl|controller-manager|apiserver|etcd", meaning: cloud },
     Form { pattern: "upgrade|downgrade ctrl", meaning: |w, _| Ok(Step::Switch { nodes: None, to_release: w[0] == "downgrade" }) },
     Form { pattern: "upgrade|downgrade NODES", meaning: |w, scope| Ok(Step::Switch { nodes: Some(scope.nodes(w[1])?), to_release: w[0] == "downgrade" }) },
     Form { pattern: "set the clock of NODES DURATION ahead|behind", meaning: set_clock },
@@ -230,6 +248,7 @@ fn cloud(words: &[&str], _: &mut Scope) -> Result<Step, String> {
         "ctrl" => Component::Ctrl,
         "leading-ctrl" => Component::LeadingCtrl,
         "controller-manager" => Component::ControllerManager,
+        "etcd" => Component::Etcd,
         _ => Component::ApiServer,
     };
     match (verb(words[0]), component) {
@@ -242,21 +261,21 @@ fn cloud(words: &[&str], _: &mut Scope) -> Result<Step, String> {
 }
 
 fn slow(words: &[&str], scope: &mut Scope) -> Result<Step, String> {
-    let percent = words[2]
-        .strip_suffix('%')
-        .and_then(|number| number.parse::<f64>().ok());
-    let percent = percent.filter(|percent| (0.0..100.0).contains(percent));
-    let percent = percent.ok_or_else(|| {
-        format!(
-            "`{}` is not a loss below 100%; write one like `5%`",
-            words[2]
-        )
-    })?;
     let action = Action::Slow {
         round_trip: span::fixed(words[1])?,
-        loss: percent / 100.0,
+        loss: uplink::loss(words[2])?,
     };
     Ok(Step::Act(action, scope.nodes(words[0])?))
+}
+
+fn flap(words: &[&str], scope: &mut Scope) -> Result<Step, String> {
+    let times = words[1].parse().ok().filter(|times| *times > 0);
+    Ok(Step::Flap {
+        nodes: scope.nodes(words[0])?,
+        times: times.ok_or_else(|| format!("`{}` is not a count; write one like `5`", words[1]))?,
+        down: Span::parse(words[2])?,
+        up: Span::parse(words[3])?,
+    })
 }
 
 fn set_clock(words: &[&str], scope: &mut Scope) -> Result<Step, String> {

@@ -7,7 +7,7 @@ use holdfast_proto::names::{
     REASON_POOL_DISCONNECTED,
 };
 
-use crate::drill::file::{Action, Agent};
+use crate::drill::file::Agent;
 use crate::drill::history::{Entry, Event, replay};
 use crate::drill::world::{Host, World};
 
@@ -46,7 +46,6 @@ pub(super) struct Lane {
     pub tracks: [Vec<Stretch>; TRACKS.len()],
     /// When its lease was renewed.
     pub renewals: Vec<f64>,
-    slow: bool,
 }
 
 pub(super) struct Lanes {
@@ -72,7 +71,7 @@ impl Lanes {
                 lane.note(node, entry, before);
             }
             for (node, lane) in &mut lanes {
-                let states = lane.states(node, world);
+                let states = Lane::states(node, world);
                 for (track, (shade, text)) in lane.tracks.iter_mut().zip(states) {
                     if track
                         .last()
@@ -96,8 +95,6 @@ impl Lanes {
 impl Lane {
     fn note(&mut self, node: &String, entry: &Entry, before: &World) {
         match &entry.event {
-            Event::Began(Action::Slow { .. }, nodes) if nodes.contains(node) => self.slow = true,
-            Event::Began(Action::Heal, nodes) if nodes.contains(node) => self.slow = false,
             Event::Lease(name, Some(lease))
                 if name == node
                     && before
@@ -143,7 +140,7 @@ impl Lane {
         }
     }
 
-    fn states(&self, node: &str, world: &World) -> [State; TRACKS.len()] {
+    fn states(node: &str, world: &World) -> [State; TRACKS.len()] {
         let Some(host) = world.hosts.get(node) else {
             return TRACKS.map(|_| (Shade::Blank, "removed".to_owned()));
         };
@@ -156,7 +153,7 @@ impl Lane {
             count => (Shade::Well, format!("{count} serving")),
         };
         [
-            uplink(host, self.slow),
+            uplink(host),
             leader,
             lease(node, world),
             verdict(node, world),
@@ -167,13 +164,18 @@ impl Lane {
 }
 
 /// With the other faults of the host, since each keeps something from passing.
-fn uplink(host: &Host, slow: bool) -> State {
+fn uplink(host: &Host) -> State {
     if host.off {
         return (Shade::Fault, "powered off".to_owned());
     }
     let faults = [
         (host.cut, "cut"),
-        (slow && !host.cut, "slow"),
+        (host.link.slow && !host.cut, "slow"),
+        (
+            host.link.drops_large_packets && !host.cut,
+            "small packets only",
+        ),
+        (host.link.answers_errors && !host.cut, "answers errors"),
         (host.split, "LAN split"),
         (!host.runs(Agent::Hub), "hub stopped"),
         (!host.runs(Agent::Kubelet), "kubelet stopped"),

@@ -1,7 +1,7 @@
 //! Breaks and mends nodes, and probes that it worked.
 
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use holdfast_proto::names::PEER_PORT;
@@ -43,15 +43,10 @@ impl Stage<'_> {
                 }
             }
             &Action::Slow { round_trip, loss } => {
-                cluster.slow(host, Impairment { round_trip, loss }).await?;
-                let began = Instant::now();
-                timeout(PATIENCE, cluster.connect(host, API_ADDRESSES[0])).await??;
-                let took = began.elapsed();
-                ensure!(
-                    took >= round_trip.mul_f64(0.9),
-                    "no effect: {node}'s round trip took {took:.0?}"
-                );
+                self.slow(host, Impairment { round_trip, loss }).await?
             }
+            &Action::Limit(limit) => self.limit(host, limit).await?,
+            &Action::AnswerWith { status } => self.answer_with(host, status).await?,
             Action::PowerOff => {
                 cluster.power_off(host).await?;
                 ensure!(

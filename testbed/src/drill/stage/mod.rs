@@ -5,6 +5,7 @@ mod faults;
 mod objects;
 mod processes;
 mod release;
+mod uplink;
 mod workload;
 
 use std::sync::Arc;
@@ -149,6 +150,21 @@ impl<'a> Stage<'a> {
                 self.cast.assign(name, picked);
             }
             Step::Act(action, nodes) => self.act(action, &self.resolve(nodes)?).await?,
+            Step::Flap {
+                nodes,
+                times,
+                down,
+                up,
+            } => {
+                let nodes = self.resolve(nodes)?;
+                for _ in 0..*times {
+                    for (action, span) in [(Action::Cut, down), (Action::Heal, up)] {
+                        let lasted = sleep(span.at(self.pace));
+                        self.act(&action, &nodes).await?;
+                        lasted.await;
+                    }
+                }
+            }
             Step::Cloud(verb, component) => self.signal_cloud(*verb, *component).await?,
             Step::Add { node, pool } => {
                 self.add_nodes(&[Member {

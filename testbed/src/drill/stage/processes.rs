@@ -43,6 +43,7 @@ impl Stage<'_> {
             Component::LeadingCtrl => vec![self.leading_ctrl().await?],
             Component::ControllerManager => vec![Process::ControllerManager],
             Component::ApiServer => vec![Process::ApiServer],
+            Component::Etcd => vec![Process::Etcd],
         };
         try_join_all(
             processes
@@ -50,10 +51,21 @@ impl Stage<'_> {
                 .map(|process| self.signal(verb, CLOUD, process)),
         )
         .await?;
-        if component == Component::ApiServer && !matches!(verb, Verb::Kill | Verb::Freeze) {
-            self.catch_up().await?;
+        match (component, verb) {
+            (Component::Etcd, Verb::Kill | Verb::Freeze) => self.until_unready().await,
+            (_, Verb::Kill | Verb::Freeze) => Ok(()),
+            (Component::ApiServer | Component::Etcd, _) => self.catch_up().await,
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    async fn until_unready(&self) -> Result<()> {
+        wait::until("the API server to miss etcd", PATIENCE, || async {
+            let request = http::Request::get("/readyz/etcd").body(Vec::new().into())?;
+            let status = self.client.send(request).await?.status();
+            Ok(status.is_server_error().then_some(()))
+        })
+        .await
     }
 
     async fn leading_ctrl(&self) -> Result<Process> {
