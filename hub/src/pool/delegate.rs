@@ -9,8 +9,10 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
+use tokio::time::{timeout, timeout_at};
 
-const TIMEOUT: Duration = Duration::from_secs(6);
+/// The write gets this long, or four times what the read took.
+const SHORTEST_TIMEOUT: Duration = Duration::from_secs(6);
 
 /// Why a lease was not renewed. The next roll call tries again.
 #[derive(Debug, thiserror::Error)]
@@ -44,31 +46,25 @@ pub async fn renew(
     deadline: Instant,
 ) -> Result<(), Error> {
     let leases = Api::<Lease>::namespaced(client.ok_or(Error::NoIdentity)?, LEASE_NAMESPACE);
-    let renewing = async {
-        let lease = leases.get(order.node.as_str()).await?;
-        let previous = lease.spec.and_then(|spec| spec.renew_time);
-        let micros = order.renew_time_micros(previous.map_or(0, |time| time.0.as_microsecond()));
-        let time = MicroTime(Timestamp::from_microsecond(micros).map_err(|_| Error::Clock)?);
-        let patch = serde_json::json!({
-            "metadata": {
-                "resourceVersion": lease.metadata.resource_version,
-                "annotations": { DELEGATED_BY: delegate, DELEGATED_RENEW_TIME: time },
-            },
-            "spec": { "renewTime": time },
-        });
-        if Instant::now() > deadline {
-            return Err(Error::Late);
-        }
-        leases
-            .patch(
-                order.node.as_str(),
-                &PatchParams::default(),
-                &Patch::Merge(patch),
-            )
-            .await?;
-        Ok(())
-    };
-    tokio::time::timeout(TIMEOUT, renewing)
-        .await
-        .unwrap_or(Err(Error::Late))
+    let began = Instant::now();
+    let reading = timeout_at(deadline.into(), leases.get(order.node.as_str()));
+    let lease = reading.await.map_err(|_| Error::Late)??;
+    let previous = lease.spec.and_then(|spec| spec.renew_time);
+    let micros = order.renew_time_micros(previous.map_or(0, |time| time.0.as_microsecond()));
+    let time = MicroTime(Timestamp::from_microsecond(micros).map_err(|_| Error::Clock)?);
+    let patch = serde_json::json!({
+        "metadata": {
+            "resourceVersion": lease.metadata.resource_version,
+            "annotations": { DELEGATED_BY: delegate, DELEGATED_RENEW_TIME: time },
+        },
+        "spec": { "renewTime": time },
+    });
+    if Instant::now() > deadline {
+        return Err(Error::Late);
+    }
+    let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+    let writing = leases.patch(order.node.as_str(), &params, &patch);
+    let limit = SHORTEST_TIMEOUT.max(began.elapsed() * 4);
+    timeout(limit, writing).await.map_err(|_| Error::Late)??;
+    Ok(())
 }
