@@ -2,64 +2,84 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use serde::Serialize;
+use tokio::sync::Mutex;
 
-use crate::body;
-use crate::cache::Health;
+use crate::body::{self, Reply};
+use crate::health::Vitals;
 use crate::inspect::Observer;
 use crate::metrics::Metrics;
-use crate::proxy::Reply;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-#[derive(Clone)]
 pub(crate) struct Admin {
-    pub(crate) observer: Arc<Observer>,
-    pub(crate) metrics: Arc<Metrics>,
+    observer: Arc<Observer>,
+    metrics: Arc<Metrics>,
+    vitals: Vitals,
+    reporting: Arc<Mutex<()>>,
 }
 
 impl Admin {
-    pub(crate) async fn answer(self, request: Parts) -> Reply {
-        let observer = &self.observer;
-        let plain = |status, text: &str| reply(status, TEXT, format!("{text}\n"));
+    pub(crate) fn new(observer: Arc<Observer>, metrics: Arc<Metrics>, vitals: Vitals) -> Arc<Self> {
+        Arc::new(Self {
+            observer,
+            metrics,
+            vitals,
+            reporting: Arc::default(),
+        })
+    }
+
+    pub(crate) async fn answer(self: Arc<Self>, request: Parts) -> Reply {
         match request.uri.path() {
             _ if ![Method::GET, Method::HEAD].contains(&request.method) => {
                 plain(StatusCode::METHOD_NOT_ALLOWED, "use GET")
             }
-            "/healthz" | "/readyz" if let Some(task) = crate::supervisor::ended() => plain(
-                StatusCode::SERVICE_UNAVAILABLE,
-                &format!("the task \"{task}\" has ended"),
-            ),
-            "/healthz" | "/readyz" if !observer.is_healthy() => {
-                plain(StatusCode::SERVICE_UNAVAILABLE, "the pool's task is stuck")
+            "/healthz" | "/readyz" if let Some(problem) = self.vitals.problem() => {
+                plain(StatusCode::SERVICE_UNAVAILABLE, &problem)
             }
-            "/readyz" if observer.cache.status().health == Health::Loading => {
+            "/readyz" if self.observer.cache.loaded().now_or_never().is_none() => {
                 plain(StatusCode::SERVICE_UNAVAILABLE, "the cache is loading")
             }
             "/healthz" | "/readyz" => plain(StatusCode::OK, "ok"),
-            "/status" => json(&observer.status()),
-            "/peers" => json(&observer.site.surveyor.survey().await),
-            "/metrics" => reply(StatusCode::OK, OPEN_METRICS, self.metrics.render(observer)),
+            "/status" => self.report(|admin| json(&admin.observer.status())).await,
+            "/peers" => json(&self.observer.site.surveyor.survey().await),
+            "/metrics" => self.report(Self::metrics).await,
             _ => plain(
                 StatusCode::NOT_FOUND,
                 "there are /healthz, /readyz, /metrics, /peers and /status",
             ),
         }
     }
+
+    fn metrics(&self) -> Reply {
+        reply(
+            StatusCode::OK,
+            OPEN_METRICS,
+            self.metrics.render(&self.observer),
+        )
+    }
+
+    /// A report reads the whole cache, so it is made aside, one at a time, and `/healthz` never waits.
+    async fn report(self: Arc<Self>, make: fn(&Self) -> Reply) -> Reply {
+        let turn = self.reporting.clone().lock_owned().await;
+        let made = tokio::task::spawn_blocking(move || (make(&self), turn).0).await;
+        made.unwrap_or_else(|cause| plain(StatusCode::INTERNAL_SERVER_ERROR, &cause.to_string()))
+    }
+}
+
+fn plain(status: StatusCode, text: &str) -> Reply {
+    reply(status, TEXT, format!("{text}\n"))
 }
 
 fn json(value: &impl Serialize) -> Reply {
     match serde_json::to_string_pretty(value) {
         Ok(text) => reply(StatusCode::OK, "application/json", text + "\n"),
-        Err(cause) => reply(
-            StatusCode::INTERNAL_SERVER_ERROR,
-            TEXT,
-            format!("{cause}\n"),
-        ),
+        Err(cause) => plain(StatusCode::INTERNAL_SERVER_ERROR, &cause.to_string()),
     }
 }
 

@@ -9,6 +9,8 @@ use tower::BoxError;
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, BoxError>;
 
+pub(crate) type Reply = http::Response<Body>;
+
 pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into())
         .map_err(|never| match never {})

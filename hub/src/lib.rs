@@ -1,12 +1,16 @@
 //! Holdfast's node agent: a caching API proxy and a member of its site's pool.
 
+mod access;
 mod admin;
 pub mod agent;
+mod answer;
 mod body;
 mod cache;
 mod cloud;
 pub mod config;
 mod crypto;
+mod encode;
+mod health;
 pub mod heartbeat;
 mod identity;
 pub mod inspect;
@@ -16,16 +20,21 @@ mod journal;
 mod kubelet_access;
 mod listener;
 mod mesh;
+mod message;
 mod metrics;
 pub mod node_credential;
 mod pod_reports;
 mod pool;
 mod proxy;
 pub mod readiness;
+mod request;
+mod rewrite;
 pub mod site;
 mod small_file;
+mod source;
 pub mod state_file;
 mod store;
 mod supervisor;
 pub mod systemd;
+mod threads;
 pub mod uplink;

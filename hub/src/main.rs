@@ -85,7 +85,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// One thread: handing a request from one to another costs more than the hub's work on it.
+/// A request stays on one thread: handing it to another costs more than the hub's work on it.
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -34,6 +34,14 @@ pub struct Representation {
 }
 
 impl Encoding {
+    /// The one that this is not.
+    pub fn other(self) -> Self {
+        match self {
+            Self::Json => Self::Protobuf,
+            Self::Protobuf => Self::Json,
+        }
+    }
+
     /// The `Content-Type` of a body.
     pub fn media_type(self) -> &'static str {
         match self {
@@ -57,6 +65,14 @@ impl Representation {
         encoding: Encoding::Json,
         form: Form::Whole,
     };
+
+    /// Whole objects in `encoding`.
+    pub fn whole(encoding: Encoding) -> Self {
+        Self {
+            encoding,
+            form: Form::Whole,
+        }
+    }
 
     /// Reads a `Content-Type`, or one entry of an `Accept`.
     pub fn parse(media_type: &str) -> Option<Self> {

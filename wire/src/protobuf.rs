@@ -80,6 +80,14 @@ pub fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<Field<'_>, Erro
     })
 }
 
+/// Each value of a repeated field, as far as the message can be read.
+pub fn repeated(message: &[u8], number: u64) -> impl Iterator<Item = &[u8]> {
+    let wanted = fields(message)
+        .flatten()
+        .filter(move |field| field.number == number);
+    wanted.map(|field| field.value)
+}
+
 /// The value at a path of field numbers; empty if it is absent.
 pub fn find<'a>(message: &'a [u8], path: &[u64]) -> Result<&'a [u8], Error> {
     path.iter().try_fold(message, |message, number| {

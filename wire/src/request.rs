@@ -94,6 +94,15 @@ impl ApiRequest {
             .unwrap_or(Self::Other)
     }
 
+    /// The resource of a get, a list or a watch.
+    pub fn resource_read(&self) -> Option<&Resource> {
+        match self {
+            Self::Get(target) => Some(&target.resource),
+            Self::List(scope, _) | Self::Watch(scope, _) => Some(&scope.resource),
+            Self::Discovery | Self::Write(_) | Self::Other => None,
+        }
+    }
+
     fn try_parse(method: &str, path: &str, query: &str) -> Option<Self> {
         let segments = segments(path)?;
         let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();

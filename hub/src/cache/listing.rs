@@ -58,12 +58,6 @@ impl Listing {
         &self.members
     }
 
-    /// The object of that name, whether or not the request selects it.
-    pub(crate) fn member(&self, name: &str) -> Option<&Stored> {
-        let at = self.members.binary_search_by_key(&name, |(name, _)| name);
-        Some(&self.members.get(at.ok()?)?.1)
-    }
-
     /// Whether [`Self::selects`] has to open and parse each member.
     pub(crate) fn needs_narrowing(&self) -> bool {
         !(self.narrowing.labels.is_empty() && self.narrowing.fields.is_empty())

@@ -42,7 +42,6 @@ pub(crate) use self::parts::{Cache, CacheStatus};
 pub(crate) use self::room::Limits;
 pub(crate) use self::token::{Bearer, Grant, TokenSpec, User};
 pub(crate) use self::view::{Attachment, Draft, Source, ViewKey};
-#[allow(unused_imports, reason = "each part can be handed out alone")]
 pub(crate) use self::{
     credentials::Credentials, documents::Documents, objects::Objects, outbox::Outbox, views::Views,
 };

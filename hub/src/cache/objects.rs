@@ -39,10 +39,6 @@ impl Stored {
         self.packed.length()
     }
 
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
-        self.digest == other.digest
-    }
-
     /// The bytes as they came; `None` rather than damaged ones.
     pub(crate) fn open(&self) -> Option<Vec<u8>> {
         self.packed.open()

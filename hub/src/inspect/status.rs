@@ -14,7 +14,7 @@ use super::outline::items;
 use crate::cache::{Cache, CacheStatus};
 use crate::heartbeat::ProxyEnd;
 use crate::node_credential::{EXPIRY_REMEDY, NodeCredential, subject_and_expiry};
-use crate::proxy::Router;
+use crate::rewrite::Router;
 use crate::site::{Site, SiteStatus};
 use crate::uplink::{Uplink, Upstream};
 
@@ -119,12 +119,6 @@ impl Observer {
             routing: serde_json::to_value(self.router.status()).unwrap_or_default(),
             addresses: serde_json::to_value(&self.site.addresses).unwrap_or_default(),
         }
-    }
-
-    /// Whether the parts that must never stall are moving. A stuck cache makes this hang.
-    pub(crate) fn is_healthy(&self) -> bool {
-        drop(self.cache.status());
-        self.heartbeat.pool_is_ticking()
     }
 
     pub(super) fn own_node(&self) -> Option<Value> {

@@ -2,9 +2,11 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, FutureExt};
+use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use socket2::{SockRef, TcpKeepalive};
@@ -14,8 +16,10 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 
-use super::{Door, Handler};
-use crate::proxy::Peer;
+use super::arrival::{Arrival, Peer};
+use super::occupancy::Occupant;
+use super::tls::Door;
+use crate::body::Reply;
 
 const MAX_STREAMS_PER_CONNECTION: u32 = 1000;
 const MAX_HEADER_SIZE: usize = 64 << 10;
@@ -25,12 +29,20 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the 90 s for which Go keeps an idle connection, so that it is the one to close it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub(super) async fn serve(
+/// Answers the requests of one listener.
+pub(crate) type Handler = Arc<dyn Fn(Arrival, Incoming) -> BoxFuture<'static, Reply> + Send + Sync>;
+
+/// A connection's life after its handshake.
+pub(super) type Conversation = BoxFuture<'static, Result<(), BoxError>>;
+
+/// Finds who is connecting. No request is read until the conversation is polled.
+pub(super) async fn open(
     stream: TcpStream,
+    occupant: Arc<Occupant>,
     door: Door,
     handler: Handler,
     closing: CancellationToken,
-) -> Result<(), BoxError> {
+) -> Result<(Peer, Conversation), BoxError> {
     stream.set_nodelay(true)?;
     // A pod that is deleted takes its network with it, and closes nothing.
     SockRef::from(&stream).set_tcp_keepalive(
@@ -41,7 +53,7 @@ pub(super) async fn serve(
     match door {
         Door::Plain(peer) => {
             timeout(HANDSHAKE_TIMEOUT, stream.readable()).await??;
-            speak_http(stream, peer, handler, closing).await
+            Ok((peer, speak_http(stream, peer, occupant, handler, closing)))
         }
         Door::Tls(acceptor) => {
             let stream = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
@@ -50,7 +62,7 @@ pub(super) async fn serve(
             } else {
                 Peer::Stranger
             };
-            speak_http(stream, peer, handler, closing).await
+            Ok((peer, speak_http(stream, peer, occupant, handler, closing)))
         }
     }
 }
@@ -59,9 +71,10 @@ pub(super) async fn serve(
 fn speak_http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     peer: Peer,
+    occupant: Arc<Occupant>,
     handler: Handler,
     closing: CancellationToken,
-) -> BoxFuture<'static, Result<(), BoxError>> {
+) -> Conversation {
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder
         .http1()
@@ -75,8 +88,11 @@ fn speak_http(
         .max_header_list_size(MAX_HEADER_SIZE as u32)
         .max_send_buf_size(STREAM_BUFFER as usize)
         .initial_stream_window_size(STREAM_BUFFER);
-    let service = hyper::service::service_fn(move |request| {
-        handler(peer, request).map(Ok::<_, Infallible>).boxed()
+    let service = hyper::service::service_fn(move |request: http::Request<Incoming>| {
+        let (head, body) = request.into_parts();
+        handler(Arrival::new(peer, occupant.clone(), head), body)
+            .map(Ok::<_, Infallible>)
+            .boxed()
     });
     let mut connection = Box::pin(
         builder

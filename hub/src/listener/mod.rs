@@ -1,28 +1,29 @@
 //! Accepts connections, within bounds.
 
+mod arrival;
 mod connection;
 mod local_authority;
+mod occupancy;
 mod tls;
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
-use hyper::body::Incoming;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use self::arrival::{Arrival, Peer};
+pub(crate) use self::connection::Handler;
 pub(crate) use self::local_authority::LocalAuthority;
-pub(crate) use self::tls::{for_kubelet, for_pods};
-use crate::proxy::{Peer, Reply};
+pub(crate) use self::occupancy::NODE;
+use self::occupancy::Occupancy;
+pub(crate) use self::tls::{Door, for_kubelet, for_pods};
+use crate::supervisor;
 
-const MAX_CONNECTIONS: usize = 1024;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// An address that cannot be listened on. A retry does not help.
@@ -33,14 +34,6 @@ pub struct BindError {
     address: SocketAddr,
     cause: io::Error,
     remedy: String,
-}
-
-/// How a listener learns who is connecting.
-#[derive(Clone)]
-pub(crate) enum Door {
-    /// The verifier lets no certificate in but the node's.
-    Tls(TlsAcceptor),
-    Plain(Peer),
 }
 
 /// `key` is the listener's name in the configuration.
@@ -60,10 +53,6 @@ pub(crate) fn bind(key: &'static str, address: SocketAddr) -> Result<TcpListener
     })
 }
 
-/// Answers the requests of one listener.
-pub(crate) type Handler =
-    Arc<dyn Fn(Peer, http::Request<Incoming>) -> BoxFuture<'static, Reply> + Send + Sync>;
-
 /// The listeners and their connections, which stop together.
 #[derive(Clone, Default)]
 pub(crate) struct Listeners {
@@ -77,11 +66,23 @@ impl Listeners {
         self.closing.clone()
     }
 
-    pub(crate) fn serve(&self, listener: TcpListener, door: Door, handler: Handler) {
-        tokio::spawn(
-            self.closing()
-                .run_until_cancelled_owned(self.clone().accept(listener, door, handler)),
+    /// The node's own connections stay on the present thread, and all others move to `strangers`.
+    pub(crate) fn serve(
+        &self,
+        listener: TcpListener,
+        door: Door,
+        handler: Handler,
+        strangers: Handle,
+    ) {
+        let (closing, accept) = (
+            self.closing(),
+            self.clone().accept(listener, door, handler, strangers),
         );
+        supervisor::essential("listener", async move {
+            closing.run_until_cancelled(accept).await;
+            // A stop is no failure.
+            std::future::pending::<()>().await;
+        });
     }
 
     /// Accepts no more, and gives the requests in flight a moment to finish.
@@ -91,29 +92,43 @@ impl Listeners {
         let _ = timeout(DRAIN_TIMEOUT, self.connections.wait()).await;
     }
 
-    async fn accept(self, listener: TcpListener, door: Door, handler: Handler) {
-        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        let mut was_full = false;
+    async fn accept(self, listener: TcpListener, door: Door, handler: Handler, strangers: Handle) {
+        let occupancy = Occupancy::default();
         loop {
-            let Ok((stream, _)) = listener.accept().await else {
+            let Ok((stream, from)) = listener.accept().await else {
                 // Out of file descriptors, most likely, and some will be closed.
                 sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let slot = slots.clone().try_acquire_owned();
-            if slot.is_err() && !was_full {
-                tracing::warn!(listener = ?listener.local_addr().ok(), "{MAX_CONNECTIONS} connections are open; closing new ones");
-            }
-            was_full =
-                slot.is_err() || (was_full && slots.available_permits() < MAX_CONNECTIONS / 2);
-            let Ok(slot) = slot else { continue };
-            let served = connection::serve(stream, door.clone(), handler.clone(), self.closing());
-            self.connections.spawn(async move {
-                let _slot = slot;
-                if let Err(cause) = served.await {
-                    tracing::debug!(%cause, "a client's connection has failed");
-                }
+            let (place, tracked) = (occupancy.admit(from.ip()), self.connections.token());
+            let (occupant, evicted) = (place.occupant.clone(), place.occupant.evicted.clone());
+            let opening = connection::open(
+                stream,
+                occupant,
+                door.clone(),
+                handler.clone(),
+                self.closing(),
+            );
+            let strangers = strangers.clone();
+            supervisor::short_lived(async move {
+                let opened = evicted.run_until_cancelled(Box::pin(opening)).await?;
+                let (peer, conversation) = opened.inspect_err(log_failure).ok()?;
+                let _moved = (peer == Peer::Stranger).then(|| strangers.enter());
+                Some(supervisor::short_lived(async move {
+                    let _held = (place, tracked);
+                    evicted
+                        .run_until_cancelled(conversation)
+                        .await?
+                        .inspect_err(log_failure)
+                        .ok()
+                }))
             });
+            // An evicted connection gives its file descriptor back before the next takes one.
+            tokio::task::yield_now().await;
         }
     }
+}
+
+fn log_failure(cause: &tower::BoxError) {
+    tracing::debug!(%cause, "a client's connection has failed");
 }

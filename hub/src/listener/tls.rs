@@ -11,9 +11,17 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, DistinguishedName, Error, ServerConfig};
 use tokio::sync::watch;
 
-use super::Door;
+use super::arrival::Peer;
 use crate::crypto;
 use crate::node_credential::NodeCredential;
+
+/// How a listener learns who is connecting.
+#[derive(Clone)]
+pub(crate) enum Door {
+    /// The verifier lets no certificate in but the node's.
+    Tls(tokio_rustls::TlsAcceptor),
+    Plain(Peer),
+}
 
 pub(crate) fn for_kubelet(
     serving: CertifiedKey,

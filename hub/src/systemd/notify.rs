@@ -6,7 +6,7 @@ use sd_notify::NotifyState;
 pub(crate) async fn attend(is_healthy: impl Fn() -> bool) {
     notify(&[NotifyState::Ready]);
     let Some(limit) = sd_notify::watchdog_enabled() else {
-        return;
+        return std::future::pending().await;
     };
     loop {
         if is_healthy() {

@@ -5,7 +5,10 @@
 #![expect(clippy::unwrap_used, reason = "in a test, a panic is the report")]
 
 mod client;
+mod differential;
 mod edge;
+mod encodings;
+mod greed;
 mod guarantees;
 mod identity;
 mod kubelet;

@@ -270,7 +270,10 @@ async fn what_is_not_known_is_never_invented() -> Result<()> {
     for (target, code) in expectations {
         assert_eq!(edge.pod.code(&target).await?, code, "{target}");
     }
-    assert_eq!(edge.pod.accepting(PROTOBUF).code(&web).await?, 503);
+    assert_eq!(
+        edge.pod.accepting("application/yaml").code(&web).await?,
+        503
+    );
     assert_eq!(edge.pod.get(&edge.path("secrets")).await?.names(), [""; 0]);
     for (method, target) in [
         ("POST", maps.clone()),

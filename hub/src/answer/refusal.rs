@@ -1,0 +1,83 @@
+//! Why the hub does not answer.
+
+use holdfast_wire::request::Target;
+use http::StatusCode;
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    /// Only the API server can answer this.
+    Offline,
+    /// The cache could answer this, had it seen it.
+    NotCached,
+    Unauthorized,
+    /// The caller of this name has its share of the open requests.
+    OverShare(String),
+    /// The list that a continue token belongs to is no longer to be had.
+    PageExpired,
+    BadRequest(&'static str),
+    BadUpstream,
+}
+
+impl Refusal {
+    /// The status code, and the `Status` object that explains it.
+    pub(crate) fn status(&self) -> (StatusCode, Value) {
+        let unreachable = "the API server cannot be reached";
+        let (code, reason, message) = match self {
+            Self::Offline => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "ServiceUnavailable",
+                format!("{unreachable}; try again later"),
+            ),
+            Self::NotCached => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "ServiceUnavailable",
+                format!("{unreachable}, and this is not in the cache; try again later"),
+            ),
+            Self::Unauthorized => (
+                StatusCode::UNAUTHORIZED,
+                "Unauthorized",
+                format!("{unreachable}, and has not accepted this credential before"),
+            ),
+            Self::OverShare(caller) => (
+                StatusCode::TOO_MANY_REQUESTS,
+                "TooManyRequests",
+                format!("{caller} has too many requests open on this node; try again later"),
+            ),
+            Self::PageExpired => (
+                StatusCode::GONE,
+                "Expired",
+                "the continue token has expired; start the list again".into(),
+            ),
+            Self::BadRequest(message) => (StatusCode::BAD_REQUEST, "BadRequest", (*message).into()),
+            Self::BadUpstream => (
+                StatusCode::BAD_GATEWAY,
+                "InternalError",
+                "the API server's answer broke off or cannot be read; try again".into(),
+            ),
+        };
+        let message = format!("holdfast: {message}");
+        (code, failure(code, reason, &message, json!({})))
+    }
+
+    /// The API server's own words for an object that does not exist.
+    pub(crate) fn not_found(target: &Target) -> Value {
+        let (plural, name) = (&target.resource.plural, &target.name);
+        let (qualified, details) = match target.resource.api_version.split_once('/') {
+            Some((group, _)) => (
+                format!("{plural}.{group}"),
+                json!({"name": name, "group": group, "kind": plural}),
+            ),
+            None => (plural.clone(), json!({"name": name, "kind": plural})),
+        };
+        let message = format!("{qualified} {name:?} not found");
+        failure(StatusCode::NOT_FOUND, "NotFound", &message, details)
+    }
+}
+
+fn failure(code: StatusCode, reason: &str, message: &str, details: Value) -> Value {
+    json!({
+        "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
+        "message": message, "reason": reason, "details": details, "code": code.as_u16(),
+    })
+}

@@ -1,0 +1,12 @@
+//! Lays what the site knows over the EndpointSlices that the hub serves.
+
+mod plan;
+mod router;
+mod slice;
+mod steering;
+#[cfg(test)]
+mod tests;
+mod view;
+mod watch;
+
+pub(crate) use self::router::Router;

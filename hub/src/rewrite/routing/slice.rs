@@ -1,0 +1,207 @@
+//! Reads and changes EndpointSlices, and reads Services, keeping every field that it does not touch.
+
+use holdfast_core::routing::{Endpoint, Fate, ServiceRules, Topology};
+use holdfast_proto::names::{OPENYURT_TOPOLOGY, TOPOLOGY};
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::object::{self, Object};
+use holdfast_wire::protobuf::{self, find, put, put_integer, repeated, replaced, without};
+use serde_json::{Value, json};
+
+use crate::answer::Item;
+
+/// Reading a slice costs about this many times as much as looking at its labels.
+pub(super) const PARSING_COST: usize = 4;
+
+const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+
+const METADATA: u64 = 1;
+const RESOURCE_VERSION: u64 = 6;
+const ENDPOINTS: u64 = 2;
+const ADDRESSES: u64 = 1;
+const CONDITIONS: u64 = 2;
+const TARGET_UID: [u64; 2] = [4, 4];
+const NODE_NAME: u64 = 6;
+const READY: u64 = 1;
+const SERVING: u64 = 2;
+const TERMINATING: u64 = 3;
+const PUBLISHES_UNREADY: [u64; 2] = [2, 13];
+
+/// What routing needs of an EndpointSlice.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Slice {
+    /// Its namespace and name.
+    pub key: String,
+    pub version: u64,
+    /// Its Service's namespace and name.
+    pub service: String,
+    pub endpoints: Vec<Endpoint>,
+}
+
+impl Slice {
+    /// `None` if it is of no Service, or its endpoints are not IP addresses.
+    pub fn read(item: &Item) -> Option<Self> {
+        let (service, endpoints): (String, Option<Vec<Endpoint>>) = match item.encoding {
+            Encoding::Json => {
+                let slice: Value = serde_json::from_slice(&item.bytes).ok()?;
+                let endpoints = slice["endpoints"].as_array().into_iter().flatten();
+                let service = slice["metadata"]["labels"][SERVICE_LABEL].as_str()?;
+                (service.to_owned(), endpoints.map(json_endpoint).collect())
+            }
+            Encoding::Protobuf => (
+                item.object().labels().ok()?.remove(SERVICE_LABEL)?,
+                repeated(&item.bytes, ENDPOINTS)
+                    .map(protobuf_endpoint)
+                    .collect(),
+            ),
+        };
+        Some(Self {
+            service: object::key(item.key.split_once('/')?.0, &service),
+            key: item.key.clone(),
+            version: item.version,
+            endpoints: endpoints?,
+        })
+    }
+}
+
+/// An absent `ready` means true, and an absent `serving` means the same as `ready`.
+fn endpoint(
+    address: &str,
+    node: &str,
+    pod: &str,
+    [ready, serving, terminating]: [Option<bool>; 3],
+) -> Option<Endpoint> {
+    Some(Endpoint {
+        node: (!node.is_empty()).then(|| node.into()),
+        pod: (!pod.is_empty()).then(|| pod.to_owned()),
+        address: address.parse().ok()?,
+        ready: ready.unwrap_or(true),
+        serving: serving.or(ready).unwrap_or(true),
+        terminating: terminating.unwrap_or(false),
+    })
+}
+
+fn json_endpoint(value: &Value) -> Option<Endpoint> {
+    let conditions =
+        ["ready", "serving", "terminating"].map(|name| value["conditions"][name].as_bool());
+    let [address, node, pod] = [
+        &value["addresses"][0],
+        &value["nodeName"],
+        &value["targetRef"]["uid"],
+    ]
+    .map(|text| text.as_str().unwrap_or_default());
+    endpoint(address, node, pod, conditions)
+}
+
+fn protobuf_endpoint(message: &[u8]) -> Option<Endpoint> {
+    let conditions = find(message, &[CONDITIONS]).ok()?;
+    let conditions = [READY, SERVING, TERMINATING]
+        .map(|number| repeated(conditions, number).last().map(|flag| flag != [0]));
+    let address = str::from_utf8(repeated(message, ADDRESSES).next()?).ok()?;
+    let (node, pod) = (
+        protobuf::text(message, &[NODE_NAME]).ok()?,
+        protobuf::text(message, &TARGET_UID).ok()?,
+    );
+    endpoint(address, &node, &pod, conditions)
+}
+
+/// The object at another `version`, with its first endpoints changed as `fates` say.
+pub(super) fn rewrite(object: Object<'_>, version: &str, fates: &[Fate]) -> Option<Vec<u8>> {
+    let fates = fates.iter().copied().chain(std::iter::repeat(Fate::Kept));
+    match object.encoding {
+        Encoding::Json => rewrite_json(object.bytes, version, fates),
+        Encoding::Protobuf => rewrite_protobuf(object.bytes, version, fates).ok(),
+    }
+}
+
+fn rewrite_json(
+    bytes: &[u8],
+    version: &str,
+    mut fates: impl Iterator<Item = Fate>,
+) -> Option<Vec<u8>> {
+    let mut slice: Value = serde_json::from_slice(bytes).ok()?;
+    *slice.get_mut("metadata")?.get_mut("resourceVersion")? = version.into();
+    if let Some(endpoints) = slice.get_mut("endpoints").and_then(Value::as_array_mut) {
+        endpoints.retain_mut(|endpoint| {
+            let fate = fates.next().unwrap_or(Fate::Kept);
+            if let (
+                Fate::Changed {
+                    ready,
+                    serving,
+                    address,
+                    ..
+                },
+                Some(endpoint),
+            ) = (fate, endpoint.as_object_mut())
+            {
+                endpoint.insert("addresses".into(), json!([address]));
+                let conditions = endpoint.entry("conditions").or_insert(Value::Null);
+                json_patch::merge(conditions, &json!({"ready": ready, "serving": serving}));
+            }
+            fate != Fate::Omitted
+        });
+    }
+    serde_json::to_vec(&slice).ok()
+}
+
+fn rewrite_protobuf(
+    bytes: &[u8],
+    version: &str,
+    fates: impl Iterator<Item = Fate>,
+) -> Result<Vec<u8>, holdfast_wire::Error> {
+    let metadata = replaced(
+        find(bytes, &[METADATA])?,
+        RESOURCE_VERSION,
+        version.as_bytes(),
+    )?;
+    let mut slice = without(bytes, |field| [METADATA, ENDPOINTS].contains(&field.number))?;
+    put(&mut slice, METADATA, &metadata);
+    for (endpoint, fate) in repeated(bytes, ENDPOINTS).zip(fates) {
+        match fate {
+            Fate::Kept => put(&mut slice, ENDPOINTS, endpoint),
+            Fate::Omitted => {}
+            Fate::Changed {
+                ready,
+                serving,
+                address,
+                ..
+            } => {
+                let mut conditions = without(find(endpoint, &[CONDITIONS])?, |field| {
+                    [READY, SERVING].contains(&field.number)
+                })?;
+                put_integer(&mut conditions, READY, ready.into());
+                put_integer(&mut conditions, SERVING, serving.into());
+                let endpoint = replaced(endpoint, CONDITIONS, &conditions)?;
+                put(
+                    &mut slice,
+                    ENDPOINTS,
+                    &replaced(&endpoint, ADDRESSES, address.to_string().as_bytes())?,
+                );
+            }
+        }
+    }
+    Ok(slice)
+}
+
+/// What a Service asks for. A topology that this release does not know asks for nothing.
+pub(super) fn service_rules(service: Object<'_>) -> Option<ServiceRules> {
+    let annotations = service.annotations().ok()?;
+    let value = |key: &str| annotations.get(key).map(|value| value.trim());
+    let topology = match (value(TOPOLOGY), value(OPENYURT_TOPOLOGY)) {
+        (Some("pool"), _) | (None, Some("openyurt.io/nodepool" | "kubernetes.io/zone")) => {
+            Topology::Pool
+        }
+        (Some("node"), _) | (None, Some("kubernetes.io/hostname")) => Topology::Node,
+        _ => Topology::Cluster,
+    };
+    let publishes_unready = match service.encoding {
+        Encoding::Json => {
+            serde_json::from_slice::<Value>(service.bytes).ok()?["spec"]["publishNotReadyAddresses"]
+                == true
+        }
+        Encoding::Protobuf => protobuf::integer(service.bytes, &PUBLISHES_UNREADY).ok()? != 0,
+    };
+    Some(ServiceRules {
+        topology,
+        publishes_unready,
+    })
+}

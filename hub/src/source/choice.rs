@@ -1,0 +1,196 @@
+//! Picks the source for each kind of request.
+
+use std::sync::Arc;
+
+use holdfast_wire::request::{ApiRequest, ListOptions, Scope, Target};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::cached::{self, Cached};
+use super::events::{self, EventQueue};
+use super::feed::Feeds;
+use super::lease::OwnLease;
+use super::live::Live;
+use super::pod_status::{self, PodReporter};
+use super::server::Server;
+use super::token::{self, TokenIssuer};
+use super::upkeep::Upkeep;
+use super::{documents, tunnel};
+use crate::answer::{Answer, Refusal};
+use crate::body::Payload;
+use crate::cache::Cache;
+use crate::pod_reports::PodPatch;
+use crate::request::Request;
+use crate::supervisor;
+use crate::uplink::Upstream;
+
+/// What the sources are made from.
+pub(crate) struct Parts {
+    pub(crate) upstream: Upstream,
+    pub(crate) cache: Arc<Cache>,
+    pub(crate) lease: OwnLease,
+    /// Takes what the kubelet reports of its pods.
+    pub(crate) patches: mpsc::Sender<PodPatch>,
+    /// Ends the watches, so that their clients go on with the next hub.
+    pub(crate) closing: CancellationToken,
+}
+
+pub(crate) struct Sources {
+    cache: Arc<Cache>,
+    server: Arc<Server>,
+    live: Arc<Live>,
+    cached: Cached,
+    feeds: Feeds,
+    lease: OwnLease,
+    tokens: TokenIssuer,
+    events: Arc<EventQueue>,
+    pods: PodReporter,
+}
+
+impl Sources {
+    /// Also starts the work that they do of their own accord.
+    pub(crate) fn start(parts: Parts) -> Self {
+        let Parts {
+            upstream, cache, ..
+        } = parts;
+        let (views, documents) = (&cache.views, &cache.documents);
+        let server = Arc::new(Server::new(upstream.clone(), cache.credentials.clone()));
+        let live = Arc::new(Live::new(
+            server.clone(),
+            cache.objects.clone(),
+            views.clone(),
+            documents.clone(),
+        ));
+        let events = Arc::new(EventQueue::new(server.clone(), cache.outbox.clone()));
+        let upkeep = Arc::new(Upkeep {
+            upstream: upstream.clone(),
+            live: live.clone(),
+            views: views.clone(),
+            documents: documents.clone(),
+            credentials: cache.credentials.clone(),
+        });
+        once_loaded("cache upkeep", &cache, move || upkeep.clone().run());
+        let (queue, uplink) = (events.clone(), upstream.state());
+        once_loaded("event queue", &cache, move || {
+            queue.clone().send_on(uplink.clone())
+        });
+        Self {
+            cached: Cached::new(views.clone(), documents.clone()),
+            feeds: Feeds::new(live.clone(), upstream.state(), parts.closing),
+            lease: parts.lease,
+            tokens: TokenIssuer::new(server.clone(), cache.credentials.clone()),
+            pods: PodReporter::new(views.clone(), parts.patches),
+            server,
+            live,
+            events,
+            cache,
+        }
+    }
+
+    /// All but a get are boxed, or each request would carry room for the largest of them.
+    pub(crate) async fn answer(
+        &self,
+        request: &Request,
+        payload: Payload,
+    ) -> Result<Answer, Refusal> {
+        if request.upgrade.is_some() {
+            return Box::pin(tunnel::open(&self.server, request, payload)).await;
+        }
+        // Before the cache is loaded: the node's proof of life waits for no disk.
+        if let Some(action) = self.lease.recognize(request, &payload) {
+            return Box::pin(self.lease.answer(request, action)).await;
+        }
+        self.cache.loaded().await;
+        match &request.asks {
+            ApiRequest::Get(target) => {
+                let is_cached = || self.cached.get(request, target).is_ok();
+                match self.live.get(request, target, is_cached).await {
+                    Some(answer) => Ok(answer),
+                    None => self.cached.get(request, target),
+                }
+            }
+            ApiRequest::List(scope, options) => Box::pin(self.list(request, scope, options)).await,
+            ApiRequest::Watch(scope, options) => {
+                Box::pin(self.watch(request, scope, options)).await
+            }
+            ApiRequest::Discovery => Box::pin(self.discovery(request)).await,
+            ApiRequest::Write(target) => Box::pin(self.write(request, target, payload)).await,
+            ApiRequest::Other => Box::pin(self.live.pass_on(request, payload)).await,
+        }
+    }
+
+    async fn list(
+        &self,
+        request: &Request,
+        scope: &Scope,
+        options: &ListOptions,
+    ) -> Result<Answer, Refusal> {
+        let is_cached = || self.cached.has_list(request, scope, options);
+        let live = match cached::is_own_page(options) {
+            // Only the cache can go on from its own page, but a server that answers says who may.
+            true => self.live.refusal_of_list(request, scope).await,
+            false => self.live.list(request, scope, options, is_cached).await,
+        };
+        match live {
+            Some(answer) => Ok(answer),
+            None => self.cached.list(request, scope, options).await,
+        }
+    }
+
+    async fn watch(
+        &self,
+        request: &Request,
+        scope: &Scope,
+        options: &ListOptions,
+    ) -> Result<Answer, Refusal> {
+        let is_cached = || self.cached.has_list(request, scope, options);
+        if let Some(reply) = self.live.read(request, is_cached).await {
+            return Ok(self.feeds.follow(request, scope, options, reply));
+        }
+        let opening = self.cached.opening(request, scope, options).await?;
+        self.feeds.resume_later(request, scope, options, opening)
+    }
+
+    async fn discovery(&self, request: &Request) -> Result<Answer, Refusal> {
+        let kept = || documents::discovery(&self.cache.documents, request);
+        let fetched = self.live.discovery(request, || kept().is_ok()).await;
+        fetched.map_or_else(kept, |fetched| Ok(fetched.reply.into()))
+    }
+
+    async fn write(
+        &self,
+        request: &Request,
+        target: &Target,
+        payload: Payload,
+    ) -> Result<Answer, Refusal> {
+        let is_node = request.caller.is_node();
+        if is_node && token::is_request(target) {
+            return self.tokens.issue(request, target, payload).await;
+        }
+        if is_node && events::is_event(request, target) {
+            return self.events.submit(request, target, payload).await;
+        }
+        let is_pod_status = is_node && pod_status::is_patch(request, target);
+        let patch = is_pod_status.then(|| self.pods.read(target, &payload));
+        let written = self.live.write(request, target, payload);
+        match patch.flatten() {
+            Some(patch) => self.pods.report(patch, written).await,
+            None => written.await,
+        }
+    }
+}
+
+fn once_loaded<F: Future<Output = ()> + Send + 'static>(
+    name: &'static str,
+    cache: &Arc<Cache>,
+    task: impl Fn() -> F + Send + 'static,
+) {
+    let cache = cache.clone();
+    supervisor::restarting(name, move || {
+        let (cache, task) = (cache.clone(), task());
+        async move {
+            cache.loaded().await;
+            task.await;
+        }
+    });
+}

@@ -1,0 +1,130 @@
+//! The kubelet's events. It gives one up after a dozen tries, so offline the hub takes them over.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use holdfast_wire::object::Object;
+use holdfast_wire::request::Target;
+use http::header::CONTENT_TYPE;
+use http::{Method, StatusCode};
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+
+use super::server::Server;
+use crate::answer::{Answer, Refusal};
+use crate::body::Payload;
+use crate::cache::Outbox;
+use crate::message;
+use crate::request::Request;
+use crate::uplink::Uplink;
+
+/// Leaves the link, and the node's share of the API server, to more urgent things.
+const SPACING: Duration = Duration::from_millis(20);
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// A store that could not be read at the start may bring events later.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(60);
+/// One event that the API server keeps failing on must not hold up the rest.
+const MAX_SERVER_ERRORS: u32 = 12;
+
+pub(super) struct EventQueue {
+    server: Arc<Server>,
+    outbox: Arc<Outbox>,
+    queued: Notify,
+}
+
+pub(super) fn is_event(request: &Request, target: &Target) -> bool {
+    let resource = &target.resource;
+    (resource.is("v1", "events") || resource.is("events.k8s.io/v1", "events"))
+        && [Method::POST, Method::PATCH].contains(&request.head.method)
+}
+
+impl EventQueue {
+    pub(super) fn new(server: Arc<Server>, outbox: Arc<Outbox>) -> Self {
+        Self {
+            server,
+            outbox,
+            queued: Notify::new(),
+        }
+    }
+
+    pub(super) async fn submit(
+        &self,
+        request: &Request,
+        target: &Target,
+        payload: Payload,
+    ) -> Result<Answer, Refusal> {
+        let body = payload.bytes().cloned();
+        let failed = match self.server.send(request, payload).await {
+            Some(reply) if !message::is_passing_failure(reply.status()) => return Ok(reply.into()),
+            failed => failed,
+        };
+        let receipt = body.and_then(|body| self.queue(request, target, &body));
+        receipt.or(failed.map(Answer::from)).ok_or(Refusal::Offline)
+    }
+
+    fn queue(&self, request: &Request, target: &Target, body: &Bytes) -> Option<Answer> {
+        let is_patch = request.head.method == Method::PATCH;
+        let receipt = match is_patch {
+            true => patched(target, body)?,
+            false => created(request, body)?,
+        };
+        let content_type = message::header(&request.head.headers, &CONTENT_TYPE);
+        let path = request.head.uri.path();
+        let is_kept = self.outbox.queue_event(is_patch, path, content_type, body);
+        self.queued.notify_one();
+        is_kept.then_some(receipt)
+    }
+
+    /// Sends the queued events on, oldest first, whenever there is an uplink.
+    pub(super) async fn send_on(self: Arc<Self>, mut uplink: watch::Receiver<Uplink>) {
+        let (hub, mut server_errors) = (Request::of_hub(), 0);
+        while uplink.wait_for(|state| *state == Uplink::Up).await.is_ok() {
+            let Some((ticket, event, body)) = self.outbox.next_event() else {
+                let _ = timeout(LOOK_AGAIN_AFTER, self.queued.notified()).await;
+                continue;
+            };
+            let method = if event.is_patch {
+                Method::PATCH
+            } else {
+                Method::POST
+            };
+            if let Some(request) = hub.then_send(method, &event.path, &event.content_type) {
+                let sent = self
+                    .server
+                    .fetch(&request, Payload::Whole(body.into()))
+                    .await;
+                let code = sent.map(|sent| sent.reply.status().as_u16());
+                server_errors += u32::from(matches!(code, Some(500..)));
+                // Any other refusal is final: the event is there already, or its namespace is gone.
+                if matches!(code, None | Some(401 | 429 | 500..))
+                    && server_errors < MAX_SERVER_ERRORS
+                {
+                    sleep(RETRY_AFTER).await;
+                    continue;
+                }
+            }
+            server_errors = 0;
+            self.outbox.event_sent(ticket);
+            sleep(SPACING).await;
+        }
+    }
+}
+
+fn created(request: &Request, event: &Bytes) -> Option<Answer> {
+    let encoding = message::encoding(&request.head.headers)?;
+    Object::open(encoding, event).ok()?;
+    let receipt = Answer::document(Timestamp::now(), encoding.media_type(), event.clone());
+    Some(receipt.with_status(StatusCode::CREATED))
+}
+
+fn patched(target: &Target, patch: &[u8]) -> Option<Answer> {
+    let mut event: Map<String, Value> = serde_json::from_slice(patch).ok()?;
+    event.insert("kind".into(), json!("Event"));
+    event.insert("apiVersion".into(), json!(target.resource.api_version));
+    let metadata = json!({"name": target.name, "namespace": target.namespace});
+    event.insert("metadata".into(), metadata);
+    Some(Answer::json(Timestamp::now(), &event.into()))
+}

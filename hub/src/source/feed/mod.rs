@@ -1,0 +1,10 @@
+//! Feeds: each is one list and watch upstream, which keeps a view current and outlasts an outage.
+//!
+//! Its reader pulls the events, so nothing is read ahead for a slow one.
+
+mod follower;
+mod opening;
+mod stream;
+mod upstream_watch;
+
+pub(super) use self::opening::Feeds;

@@ -1,0 +1,18 @@
+//! Where an answer comes from: the API server if it can give one, and else the cache.
+
+mod cached;
+mod choice;
+mod documents;
+mod events;
+mod feed;
+mod lease;
+mod live;
+mod pod_status;
+mod refusals;
+mod server;
+mod token;
+mod tunnel;
+mod upkeep;
+
+pub(crate) use self::choice::{Parts, Sources};
+pub(crate) use self::lease::OwnLease;
