@@ -11,7 +11,8 @@ use crate::drill::file::{Action, Agent, Component, Nodes, RunMode, Verb};
 const VARIABLE: &str = "HOLDFAST_TESTBED_RELEASE";
 
 fn release_folder() -> Result<PathBuf> {
-    let folder = std::env::var_os(VARIABLE).with_context(|| {
+    let folder = std::env::var_os(VARIABLE).filter(|folder| !folder.is_empty());
+    let folder = folder.with_context(|| {
         format!(
             "set {VARIABLE} to a folder with an earlier release's programs, as `make long` does"
         )
