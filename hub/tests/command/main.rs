@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "in a test, a panic is the report")]
 
 mod format_1;
+mod disk;
 mod machine;
 
 use std::fs;
