@@ -2,8 +2,8 @@
 
 #![expect(clippy::unwrap_used, reason = "in a test, a panic is the report")]
 
-mod format_1;
 mod disk;
+mod format_1;
 mod machine;
 
 use std::fs;
