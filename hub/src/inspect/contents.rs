@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::outline::outline;
+use super::outline::{is_whole, outline};
 use crate::cache::{Cache, Holding, Identity, Lookup, Source, Stored, ViewKey};
 
 const WHOLE: [Representation; 2] = [
@@ -45,7 +45,7 @@ pub(super) struct Entry {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Shown {
-    /// False for protobuf, of which only the main fields are named.
+    /// False for protobuf with fields that this release cannot name.
     pub(super) is_whole: bool,
     pub(super) object: Value,
 }
@@ -139,8 +139,9 @@ pub(super) fn show(cache: &Cache, plural: &str, path: &str) -> Option<Shown> {
         )
     };
     let (view, stored) = copies.max_by_key(|(view, _)| rank(view))?;
+    let (encoding, bytes) = (view.key.representation.encoding, &stored.open()?);
     Some(Shown {
-        is_whole: view.key.representation.encoding == Encoding::Json,
+        is_whole: is_whole(&view.type_meta, Object { encoding, bytes }),
         object: open_member(view, stored)?,
     })
 }

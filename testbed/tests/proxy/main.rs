@@ -5,6 +5,7 @@
 #![expect(clippy::unwrap_used, reason = "in a test, a panic is the report")]
 
 mod client;
+mod conversion;
 mod differential;
 mod edge;
 mod encodings;
@@ -15,6 +16,7 @@ mod kubelet;
 mod offline;
 mod protobuf;
 mod routing;
+mod specimen;
 mod store;
 mod transparency;
 mod uplink;

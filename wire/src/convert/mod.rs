@@ -4,6 +4,8 @@
 
 mod losses;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod time;
 mod to_json;
 mod to_protobuf;
