@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
+use super::denials::{Denial, Denials};
 use super::identity::Identity;
 use super::share::{self, Complaints};
 use super::table::{Rows, Table};
@@ -26,6 +27,7 @@ pub(crate) struct Credentials {
 struct Known {
     tokens: Table<Token>,
     grants: Table<Grant>,
+    denials: Denials,
 }
 
 impl Credentials {
@@ -35,6 +37,7 @@ impl Credentials {
             known: Mutex::new(Known {
                 tokens: Table::new(Kind::Token),
                 grants: Table::new(Kind::Grant),
+                denials: Denials::none(),
             }),
             complaints: Complaints::default(),
         }
@@ -51,6 +54,7 @@ impl Credentials {
 
     /// The API server has refused the token.
     pub(crate) fn distrust(&self, bearer: Bearer) {
+        self.deny(Denial::Token(bearer));
         if let Some(token) = self.known.lock().tokens.remove(&bearer.0) {
             self.store.note(Change::vital(token.user));
         }
@@ -118,7 +122,7 @@ impl Credentials {
     /// Call only online. A token that the kubelet would be given again stays.
     pub(crate) fn expire_tokens(&self, now: Timestamp) {
         let is_expired = |token: &Token| token.expires.is_some_and(|expires| expires < now);
-        let Known { tokens, grants } = &mut *self.known.lock();
+        let Known { tokens, grants, .. } = &mut *self.known.lock();
         if tokens.values().any(is_expired) {
             let granted: HashSet<_> = (grants.values())
                 .map(|grant| Bearer::new(&grant.token).0)
@@ -161,7 +165,7 @@ impl Credentials {
 
     /// A bound token dies with its pod.
     pub(super) fn revoke(&self, pod_uids: &HashSet<String>) {
-        let Known { tokens, grants } = &mut *self.known.lock();
+        let Known { tokens, grants, .. } = &mut *self.known.lock();
         if grants.remove_where(|_, grant| pod_uids.contains(&grant.pod_uid))
             | tokens
                 .remove_where(|_, token| token.own_pod().is_some_and(|uid| pod_uids.contains(uid)))
@@ -175,21 +179,35 @@ impl Credentials {
         (self.complaints).make(identity, of, || self.name_of(identity));
     }
 
-    pub(super) fn adopt(&self, tokens: Rows<Token>, grants: Rows<Grant>) {
+    pub(super) fn deny(&self, denial: Denial<'_>) {
+        self.known.lock().denials.add(denial);
+    }
+
+    pub(super) fn denials(&self) -> Denials {
+        self.known.lock().denials.clone()
+    }
+
+    /// The API server has answered an earlier process, whose refusals are not known.
+    pub(super) fn lose_track_of_denials(&self) {
+        self.known.lock().denials = Denials::UNKNOWN;
+    }
+
+    pub(super) fn adopt(&self, mut tokens: Rows<Token>, grants: Rows<Grant>, denials: &Denials) {
+        tokens.retain(|id, token| denials.spare_token(Bearer(*id), token.issued_here));
         let mut known = self.known.lock();
         known.tokens.adopt(tokens);
         known.grants.adopt(grants);
     }
 
     pub(super) fn take_changes(&self) -> Changes {
-        let Known { tokens, grants } = &mut *self.known.lock();
+        let Known { tokens, grants, .. } = &mut *self.known.lock();
         let mut changes = tokens.take_changes();
         changes.extend(grants.take_changes());
         changes
     }
 
     pub(super) fn take_everything(&self) -> Records {
-        let Known { tokens, grants } = &mut *self.known.lock();
+        let Known { tokens, grants, .. } = &mut *self.known.lock();
         let mut records = tokens.take_everything();
         records.extend(grants.take_everything());
         records

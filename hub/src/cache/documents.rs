@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::credentials::Credentials;
+use super::denials::{Denial, Denials};
 use super::identity::Identity;
 use super::share;
 use super::table::{Rows, Table, WithBody};
@@ -91,6 +92,7 @@ impl Documents {
 
     /// Of one resource, or of all.
     pub(crate) fn forget_tables(&self, identity: Identity, resource: Option<&Resource>) {
+        self.credentials.deny(Denial::Reads(identity, resource));
         let is_doomed = |owner: Identity, of: &Resource, _| {
             owner == identity && resource.is_none_or(|resource| resource == of)
         };
@@ -111,7 +113,10 @@ impl Documents {
         }
     }
 
-    pub(super) fn adopt(&self, saved: Rows<WithBody<Document>>) {
+    pub(super) fn adopt(&self, mut saved: Rows<WithBody<Document>>, denials: &Denials) {
+        saved.retain(|_, kept| {
+            (kept.fields.owner.as_ref()).is_none_or(|(who, of)| denials.spare_reads(*who, of))
+        });
         self.kept.lock().adopt(saved);
     }
 

@@ -9,6 +9,7 @@
 mod age;
 mod census;
 mod credentials;
+mod denials;
 mod documents;
 mod identity;
 mod listing;

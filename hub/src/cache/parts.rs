@@ -79,7 +79,7 @@ impl Cache {
             views: size.views,
             objects: size.objects,
             bytes: size.bytes,
-            confirmed: self.views.last_confirmed(),
+            confirmed: size.confirmed,
             queued_events: self.outbox.len(),
             unsaved: self.store.is_unsaved(),
         }
@@ -92,14 +92,21 @@ impl Contents for Cache {
         let grants = table::read(&mut records, Kind::Grant)?;
         let tokens = table::read(&mut records, Kind::Token)?;
         let documents = table::read(&mut records, Kind::Document)?;
-        self.views.adopt(saving::read(records)?);
-        self.documents.adopt(documents);
-        self.credentials.adopt(tokens, grants);
+        let views = saving::read(records)?;
+        let (denials, was_online) = (self.credentials.denials(), !views.is_empty());
+        self.credentials.adopt(tokens, grants, &denials);
+        self.documents.adopt(documents, &denials);
+        self.views.adopt(views, &denials);
+        // For the sake of an older store that may yet be read.
+        if was_online {
+            self.credentials.lose_track_of_denials();
+        }
         self.outbox.adopt(events);
         Some(())
     }
 
     fn take_changes(&self) -> Changes {
+        self.views.record_missing();
         let mut changes = self.views.take_changes();
         changes.extend(self.documents.take_changes());
         changes.extend(self.credentials.take_changes());
@@ -124,6 +131,7 @@ impl Contents for Cache {
             views: self.views.len(),
             objects: self.objects.len(),
             bytes: self.objects.bytes(),
+            confirmed: self.views.last_confirmed(),
         }
     }
 }

@@ -9,6 +9,7 @@ use holdfast_wire::object::{self, Object, TypeMeta};
 use holdfast_wire::request::{Scope, Target};
 use jiff::Timestamp;
 
+use super::denials::Denial;
 use super::identity::Identity;
 use super::objects::Stored;
 use super::paused::Paused;
@@ -178,6 +179,7 @@ impl Views {
     /// views. One that a watch still feeds stays: its identity may only lack the right to get.
     pub(crate) fn forbid(&self, identity: Identity, scope: &Scope) -> Vec<ViewKey> {
         let name = scope.name().map(|name| object::key(&scope.namespace, name));
+        self.credentials.deny(Denial::of(identity, scope));
         let doubted = self.edit(|shelf| {
             let views = shelf.views_of(identity, &scope.resource);
             let doubted = views.filter(|(key, view)| {

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::identity::Identity;
 use super::share;
@@ -21,7 +22,7 @@ pub(crate) struct Limits {
 }
 
 /// How much there is of all that is limited.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Load {
     pub(super) bytes: usize,
     pub(super) views: usize,

@@ -4,12 +4,26 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use holdfast_wire::Version;
+use holdfast_wire::accept::Representation;
+use jiff::Timestamp;
 
+use super::denials::Denials;
+use super::documents::DocumentKey;
+use super::identity::Identity;
 use super::objects::Stored;
+use super::room::Load;
 use super::shelf::Shelf;
 use super::view::{self, Header, Members, Saved, View, ViewKey};
 use super::views::Views;
 use crate::store::{Changes, Digest, Kind, Records, Value};
+
+/// The views that are missing for room are saved as a document that no request can name.
+const MISSING: DocumentKey<'static> = DocumentKey {
+    owner: None,
+    target: "missing views",
+    representation: Representation::JSON,
+};
+const MAX_SAVED_MISSING: usize = 64;
 
 type SavedView = (ViewKey, Header, Members);
 
@@ -25,7 +39,9 @@ impl Views {
     }
 
     /// Takes in views that are saved already. One that it holds is newer, and stays.
-    pub(super) fn adopt(&self, saved: Vec<SavedView>) {
+    pub(super) fn adopt(&self, mut saved: Vec<SavedView>, denials: &Denials) {
+        saved.retain(|(key, ..)| denials.spare_view(key.identity, &key.scope));
+        let held_before = self.keys_of(Identity::Node);
         for (key, header, mut members) in saved {
             let mut view = View::new(&key, header);
             let mut shelf = self.shelf.lock();
@@ -38,6 +54,33 @@ impl Views {
             }
             (view.members, view.saved) = (Arc::new(members), Saved::Current);
             shelf.insert(key, view);
+        }
+        // Pods may have gone while the store could not be read.
+        for key in &held_before {
+            self.revoke_for_gone_pods(key);
+        }
+        let missing = self.documents.document(&MISSING);
+        let missing = missing
+            .and_then(|(json, _)| serde_json::from_slice::<Vec<(ViewKey, Load)>>(&json).ok());
+        let mut shelf = self.shelf.lock();
+        for (key, need) in missing.unwrap_or_default() {
+            if !shelf.views.contains_key(&key) {
+                shelf.missing.add(key, need, true);
+            }
+        }
+    }
+
+    /// So that a hub that starts again neither calls itself healthy, nor forgets to fetch them.
+    pub(super) fn record_missing(&self) {
+        let shelf = self.shelf.lock();
+        let missing = Vec::from_iter(shelf.missing.needed().take(MAX_SAVED_MISSING));
+        let json = serde_json::to_vec(&missing)
+            .ok()
+            .filter(|_| !missing.is_empty());
+        drop(shelf);
+        match json {
+            Some(json) => (self.documents).record_document(MISSING, &json, Timestamp::UNIX_EPOCH),
+            None => self.documents.forget_document(&MISSING),
         }
     }
 

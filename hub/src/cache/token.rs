@@ -9,7 +9,7 @@ use super::identity::Identity;
 use crate::store::Digest;
 
 /// A token as a caller presents it, by its digest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub(crate) struct Bearer(pub(super) Digest);
 
 /// Whose a token is, by the API server's word. Empty if the server would not say.

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::credentials::Credentials;
+use super::denials::Denial;
 use super::documents::Documents;
 use super::objects::Objects;
 use super::paused::PausedLists;
@@ -92,6 +93,7 @@ impl Views {
 
     /// Drops a view that must not come back by itself.
     pub(crate) fn remove_view(&self, key: &ViewKey) {
+        (self.credentials).deny(Denial::of(key.identity, &key.scope));
         self.edit(|shelf| self.discard(shelf, key));
     }
 

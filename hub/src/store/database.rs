@@ -1,247 +1,270 @@
 //! One sled database, with a tally that shows any record that is lost, stale or changed.
 
-use sled::IVec;
-use std::fs::{self, DirBuilder};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use sled::IVec;
+
+use super::engine::Engine;
 use super::error::Error;
-use super::manifest::{Manifest, Owner};
+use super::folder::{self, Folder};
+use super::manifest::Manifest;
+use super::pace::Urgency;
+use super::record::Kind;
 
 /// Sorts before every record.
 const TALLY_KEY: &[u8] = &[0];
-/// A database that has killed this many starts, as by a huge allocation, is not read again.
-const MAX_UNFINISHED_LOADS: u32 = 3;
-/// Where the last database that failed its check is kept, for whoever wants to know why.
-const SET_ASIDE: &str = "damaged";
+const FIRST_KEY: &[u8] = &[Kind::Object as u8];
+/// For each byte that it is given, sled writes up to this many before it can reuse any.
+pub(super) const AMPLIFICATION: u64 = 4;
+/// What is written between two looks at a disk that has little room.
+const SLICE: u64 = 128 << 10;
+const LARGE_VALUE: u64 = 8 << 10;
+const RECORD_OVERHEAD: u64 = 384;
+/// The manifest costs two syncs, so it follows deferred saves only at every so many.
+const MAX_MANIFEST_LAG: u64 = 16;
 
-type Records = Vec<(Vec<u8>, IVec)>;
-pub(super) type Changes = Vec<(Vec<u8>, Option<IVec>)>;
+pub(super) type Records = Vec<(IVec, IVec)>;
+/// `None` removes a record.
+pub(super) type Changes = Vec<(IVec, Option<IVec>)>;
 
+/// After any error but [`Error::Full`] it must be dropped, and after that one reconciled.
 pub(super) struct Database {
-    sled: sled::Db,
-    folder: PathBuf,
-    manifest: Manifest,
+    pub(super) engine: Engine,
+    pub(super) manifest: Manifest,
+    folder: Folder,
     tally: Tally,
     size_on_disk: u64,
+    /// What its disk had free after the last write.
+    room: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Tally {
     generation: u64,
-    /// The wrapping sum of all records' checksums.
+    /// The wrapping sum of the checksums of all records but stray objects.
     sum: u64,
 }
 
 impl Database {
-    /// Reads and checks the current database, if there is one. It is not returned if it could be
-    /// read but not written.
-    pub(super) fn open(
-        folder: &Path,
-        owner: Owner,
-    ) -> Result<Option<(Option<Self>, Records)>, Error> {
-        let Some(mut manifest) = Manifest::load(folder)? else {
-            return Ok(None);
-        };
-        if !manifest.owner.is_same(&owner) {
-            return Err(Error::Foreign("from another node or cluster".into()));
-        }
-        if manifest.unfinished_loads >= MAX_UNFINISHED_LOADS {
-            return Err(Error::Damaged("reading it ends the process".into()));
-        }
-        let path = manifest.database_path(folder);
-        manifest.unfinished_loads += 1;
-        if manifest
-            .store(folder)
-            .and_then(|()| check_room(folder, &Changes::new()))
-            .is_err()
-        {
-            let records = read_copy(&path, &manifest)?;
-            manifest.unfinished_loads = 0;
-            let _ = manifest.store(folder);
-            return Ok(Some((None, records)));
-        }
-        let (sled, tally, records) = read(&path, &manifest)?;
-        (manifest.owner, manifest.unfinished_loads) = (owner, 0);
-        let database = Self {
-            sled,
-            folder: folder.to_owned(),
+    /// Opens the database at `path` without checking it, or makes an empty one.
+    pub(super) fn open(folder: &Folder, manifest: Manifest, path: &Path) -> Result<Self, Error> {
+        let engine = Engine::open(path)?;
+        let tally = engine.get(TALLY_KEY)?;
+        Ok(Self {
+            tally: tally.and_then(Tally::parse).unwrap_or_default(),
+            engine,
             manifest,
-            tally,
-            size_on_disk: 0,
-        };
-        Ok(Some((
-            database.manifest.store(folder).is_ok().then_some(database),
-            records,
-        )))
+            folder: folder.clone(),
+            size_on_disk: folder::size_of(path),
+            room: 0,
+        })
     }
 
     /// Makes a new database of `records`. The old one stays current until this one is on disk.
-    pub(super) fn create(folder: &Path, owner: Owner, records: Changes) -> Result<Self, Error> {
-        let old = Manifest::load(folder).ok().flatten();
-        let old_path = old.as_ref().map(|old| old.database_path(folder));
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(folder)?;
-        remove_databases_except(folder, old_path.as_deref())?;
-        check_room(folder, &records)?;
-        let manifest = Manifest {
-            owner,
-            database: fastrand::u64(..),
-            generation: 0,
-            unfinished_loads: 0,
-        };
-        let path = manifest.database_path(folder);
-        let mut empty = Self {
-            sled: open_sled(&path)?,
-            folder: folder.to_owned(),
-            manifest,
-            tally: Tally::default(),
-            size_on_disk: 0,
-        };
+    pub(super) fn create(folder: &Folder, records: Records) -> Result<Self, Error> {
+        folder.check_writable()?;
+        let manifest = Manifest::new(folder.owner.clone());
+        let path = manifest.database_path(&folder.path);
+        let mut database = Self::open(folder, manifest, &path)?;
+        database.tally.sum = sum(&records);
         // Nothing reads it before the manifest names it, so it needs no batch.
-        for (key, value) in records {
-            if let Some(value) = value {
-                empty.tally.sum = empty.tally.sum.wrapping_add(checksum(&key, &value));
-                empty.sled.insert(key, value)?;
-            }
-        }
-        let database = empty.write(Changes::new())?;
-        if let Some(damaged) = old_path.filter(|_| old.is_some_and(|old| old.unfinished_loads > 0))
-        {
-            let _ = fs::remove_dir_all(folder.join(SET_ASIDE));
-            let _ = fs::rename(damaged, folder.join(SET_ASIDE));
-        }
-        remove_databases_except(folder, Some(&path))?;
+        database.write_loosely(records)?;
+        database.tally.generation = 1;
+        (database.engine).set(TALLY_KEY, Some(database.tally.to_bytes()))?;
+        database.commit(Urgency::Prompt)?;
         Ok(database)
     }
 
-    /// Applies `changes` as one, and returns when they are on disk.
-    pub(super) fn write(mut self, changes: Changes) -> Result<Self, Error> {
-        check_room(&self.folder, &changes)?;
-        let mut batch = sled::Batch::default();
-        for (key, value) in changes {
-            if let Some(old) = self.sled.get(&key)? {
-                self.tally.sum = self.tally.sum.wrapping_sub(checksum(&key, &old));
+    pub(super) fn path(&self) -> PathBuf {
+        self.manifest.database_path(&self.folder.path)
+    }
+
+    /// All records, if they are as they were saved.
+    pub(super) fn read(&mut self) -> Result<Records, Error> {
+        if self.tally.generation < self.manifest.generation.max(1) {
+            return Err(Error::Damaged("it has rolled back".into()));
+        }
+        let mut records = self.engine.records(FIRST_KEY)?;
+        if sum(&records) != self.tally.sum {
+            let strays = take_strays(&mut records);
+            if sum(&records) != self.tally.sum {
+                return Err(Error::Damaged("its records fail their checksum".into()));
             }
+            for (key, _) in strays {
+                self.engine.set(&key, None)?;
+            }
+        }
+        Ok(records)
+    }
+
+    /// The changes that would make it hold `records`, whatever a failed write has left in it.
+    pub(super) fn reconcile(
+        &mut self,
+        records: &Records,
+        is_same: impl Fn(&[u8], &IVec, &IVec) -> bool,
+    ) -> Result<Changes, Error> {
+        let present = self.engine.records(FIRST_KEY)?;
+        self.tally.sum = sum(&present);
+        self.tally.generation = self.tally.generation.max(self.manifest.generation);
+        let (mut present, mut changes) = (BTreeMap::from_iter(present), Changes::new());
+        for (key, new) in records {
+            if !(present.remove(key)).is_some_and(|old| old == *new || is_same(key, &old, new)) {
+                changes.push((key.clone(), Some(new.clone())));
+            }
+        }
+        changes.extend(present.into_keys().map(|key| (key, None)));
+        Ok(changes)
+    }
+
+    /// Applies `changes` as one, and returns when they are on disk.
+    ///
+    /// Many new objects go ahead of the batch. They are strays, which count for nothing, until it
+    /// names them. That spares memory and room, and leaves sled less to fail in the middle of.
+    pub(super) fn write(&mut self, changes: Changes, urgency: Urgency) -> Result<(), Error> {
+        let is_large = size_of(&changes) > SLICE;
+        let (mut batch, mut batch_size) = (sled::Batch::default(), 0);
+        let mut ahead = Records::new();
+        for (key, value) in changes {
+            let old = self.engine.get(&key)?;
+            let [old_sum, new_sum] =
+                [&old, &value].map(|value| value.as_ref().map_or(0, |value| checksum(&key, value)));
+            self.tally.sum = self.tally.sum.wrapping_sub(old_sum).wrapping_add(new_sum);
             match value {
+                Some(value) if is_large && old.is_none() && is_of(Kind::Object, &key) => {
+                    ahead.push((key, value));
+                }
                 Some(value) => {
-                    self.tally.sum = self.tally.sum.wrapping_add(checksum(&key, &value));
+                    batch_size += (key.len() + value.len()) as u64;
                     batch.insert(key, value);
                 }
                 None => batch.remove(key),
             }
         }
+        self.write_loosely(ahead)?;
+        self.folder.check_room(AMPLIFICATION * batch_size)?;
         self.tally.generation += 1;
-        batch.insert(
-            TALLY_KEY,
-            [
-                self.tally.generation.to_be_bytes(),
-                self.tally.sum.to_be_bytes(),
-            ]
-            .concat(),
-        );
-        self.sled.apply_batch(batch)?;
-        self.sled.flush()?;
-        self.manifest.generation = self.tally.generation;
-        self.manifest.store(&self.folder)?;
-        self.size_on_disk = self.sled.size_on_disk()?;
-        Ok(self)
+        batch.insert(TALLY_KEY, self.tally.to_bytes());
+        self.engine.apply(batch)?;
+        self.commit(urgency)
     }
 
-    /// sled gives space back slowly, or never.
+    pub(super) fn size_on_disk(&self) -> u64 {
+        self.size_on_disk
+    }
+
+    /// Whether a new one is worth making, and possible. sled gives space back slowly, or never.
     pub(super) fn is_bloated(&self, content_size: usize) -> bool {
-        self.size_on_disk > 8 * content_size as u64 + (64 << 20)
+        let size = content_size as u64;
+        self.size_on_disk > 8 * size + (64 << 20) && self.room > 2 * AMPLIFICATION * size
     }
-}
 
-fn open_sled(path: &Path) -> Result<sled::Db, Error> {
-    Ok(sled::Config::new()
-        .path(path)
-        .flush_every_ms(None)
-        .cache_capacity(4 << 20)
-        .open()?)
-}
-
-fn read(path: &Path, manifest: &Manifest) -> Result<(sled::Db, Tally, Records), Error> {
-    let sled = open_sled(path)?;
-    let tally = sled
-        .get(TALLY_KEY)?
-        .and_then(|tally| match tally.as_chunks() {
-            ([generation, sum], []) => Some(Tally {
-                generation: u64::from_be_bytes(*generation),
-                sum: u64::from_be_bytes(*sum),
-            }),
-            _ => None,
-        });
-    let tally = tally
-        .filter(|tally| tally.generation >= manifest.generation)
-        .ok_or_else(|| Error::Damaged("it has rolled back".into()))?;
-    let records = sled
-        .range([1]..)
-        .map(|record| record.map(|(key, value)| (key.to_vec(), value)))
-        .collect::<Result<Records, _>>()?;
-    if records.iter().fold(0, |sum, (key, value)| {
-        checksum(key, value).wrapping_add(sum)
-    }) != tally.sum
-    {
-        return Err(Error::Damaged("its records fail their checksum".into()));
-    }
-    Ok((sled, tally, records))
-}
-
-/// sled writes as it opens, so a database on a full or read-only disk is read from a copy.
-fn read_copy(path: &Path, manifest: &Manifest) -> Result<Records, Error> {
-    let scratch = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())?;
-    copy_folder(path, scratch.path())?;
-    Ok(read(scratch.path(), manifest)?.2)
-}
-
-pub(super) fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        let copy = to.join(entry.file_name());
-        if entry.file_type()?.is_dir() {
-            fs::create_dir(&copy)?;
-            copy_folder(&entry.path(), &copy)?;
-        } else {
-            fs::write(copy, fs::read(entry.path())?)?;
+    /// Inserts records one by one, with no batch.
+    fn write_loosely(&self, records: Records) -> Result<(), Error> {
+        let size = content_size(&records);
+        if size == 0 {
+            return Ok(());
         }
+        self.folder.check_room(size)?;
+        let is_tight = self.folder.room()? < AMPLIFICATION * size;
+        self.insert_all(records, is_tight)
     }
-    Ok(())
-}
 
-/// Keeps sled away from a full disk. It would hang there, holding a lock that all its databases
-/// in this process share.
-fn check_room(folder: &Path, changes: &Changes) -> Result<(), Error> {
-    let size: usize = changes
-        .iter()
-        .map(|(key, value)| key.len() + value.as_ref().map_or(0, |value| value.len()))
-        .sum();
-    let needed = 4 * size as u128 + (2 << 20);
-    let space = nix::sys::statvfs::statvfs(folder).map_err(std::io::Error::from)?;
-    if space.blocks() > 0
-        && u128::from(space.blocks_available()) * u128::from(space.fragment_size()) < needed
-    {
-        return Err(Error::Disk(format!(
-            "it has less than {} MiB free",
-            needed.div_ceil(1 << 20)
-        )));
-    }
-    Ok(tempfile::tempfile_in(folder)?.write_all(b"writable")?)
-}
-
-fn remove_databases_except(folder: &Path, kept: Option<&Path>) -> std::io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        if entry.file_name().as_encoded_bytes().starts_with(b"db-") && Some(&*entry.path()) != kept
-        {
-            fs::remove_dir_all(entry.path())?;
+    /// If room `is_tight`, sled gets to reuse some after each slice.
+    pub(super) fn insert_all(&self, records: Records, is_tight: bool) -> Result<(), Error> {
+        let mut allowed = 0;
+        for (key, value) in records {
+            let size = (key.len() + value.len()) as u64;
+            if is_tight && size > allowed {
+                allowed = size.max(SLICE);
+                self.engine.flush()?;
+                self.folder.check_room(AMPLIFICATION * allowed)?;
+            }
+            allowed = allowed.saturating_sub(size);
+            self.engine.set(&key, Some(value))?;
         }
+        self.engine.flush()
     }
-    Ok(())
+
+    fn commit(&mut self, urgency: Urgency) -> Result<(), Error> {
+        self.engine.sync()?;
+        if urgency == Urgency::Deferred {
+            self.engine.drop_cached_pages();
+        }
+        let lag = self.tally.generation - self.manifest.generation;
+        if urgency == Urgency::Prompt || lag >= MAX_MANIFEST_LAG {
+            self.manifest.generation = self.tally.generation;
+            self.folder.store_manifest(&self.manifest)?;
+        }
+        self.size_on_disk = folder::size_of(&self.path());
+        self.room = self.folder.room().unwrap_or(0);
+        Ok(())
+    }
+}
+
+impl Tally {
+    fn parse(bytes: IVec) -> Option<Self> {
+        let ([generation, sum], []) = bytes.as_chunks() else {
+            return None;
+        };
+        Some(Self {
+            generation: u64::from_be_bytes(*generation),
+            sum: u64::from_be_bytes(*sum),
+        })
+    }
+
+    fn to_bytes(self) -> IVec {
+        let parts = [self.generation.to_be_bytes(), self.sum.to_be_bytes()];
+        parts.concat().into()
+    }
+}
+
+pub(super) fn content_size(records: &Records) -> u64 {
+    let sizes = records.iter().map(|(key, value)| key.len() + value.len());
+    sizes.sum::<usize>() as u64
+}
+
+/// What [`Database::create`] surely does with. Large values make large pages, whose old copies
+/// sled keeps the longest.
+pub(super) fn least_room(records: &Records) -> u64 {
+    let sizes = || {
+        records
+            .iter()
+            .map(|(key, value)| (key.len() + value.len()) as u64)
+    };
+    let kept = sizes().map(|size| match size {
+        ..LARGE_VALUE => size * 9 / 4 + RECORD_OVERHEAD,
+        LARGE_VALUE.. => size * 3,
+    });
+    kept.sum::<u64>() + AMPLIFICATION * sizes().fold(SLICE, u64::max)
+}
+
+fn size_of(changes: &Changes) -> u64 {
+    let values = changes.iter().filter_map(|(_, value)| value.as_ref());
+    values.map(|value| value.len() as u64).sum()
+}
+
+/// The objects that no member names. A member's value begins with its object's id.
+fn take_strays(records: &mut Records) -> Records {
+    let members = records.iter().filter(|(key, _)| is_of(Kind::Member, key));
+    let named: HashSet<[u8; 16]> = members
+        .filter_map(|(_, value)| value.first_chunk().copied())
+        .collect();
+    let is_named = |key: &IVec| {
+        key.last_chunk()
+            .is_some_and(|id: &[u8; 16]| named.contains(id))
+    };
+    let strays = records.extract_if(.., |(key, _)| is_of(Kind::Object, key) && !is_named(key));
+    strays.collect()
+}
+
+fn is_of(kind: Kind, key: &[u8]) -> bool {
+    key.first() == Some(&(kind as u8))
+}
+
+fn sum(records: &Records) -> u64 {
+    let checksums = records.iter().map(|(key, value)| checksum(key, value));
+    checksums.fold(0, u64::wrapping_add)
 }
 
 fn checksum(key: &[u8], value: &[u8]) -> u64 {

@@ -1,6 +1,5 @@
 //! The store as the cache sees it. Nothing here waits for the disk.
 
-use std::sync::OnceLock;
 use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
@@ -15,11 +14,12 @@ use crate::config;
 
 /// Its locks come last in any order: nothing else is locked while one is held.
 pub(crate) struct Store {
+    pub(super) key: KeyLocation,
     pub(super) sealer: RwLock<Sealer>,
     backlog: Mutex<Backlog>,
     due_sooner: Notify,
     pub(super) health: watch::Sender<Health>,
-    pub(super) discarded: OnceLock<String>,
+    pub(super) discarded: Mutex<Option<String>>,
 }
 
 #[derive(Default)]
@@ -42,11 +42,12 @@ impl Store {
     /// Fails only for a key that the operator has to mend.
     pub(crate) fn new(key: KeyLocation) -> Result<Self, config::Error> {
         Ok(Self {
-            sealer: RwLock::new(key.sealer()?),
+            sealer: RwLock::new(key.first_sealer()?),
+            key,
             backlog: Mutex::default(),
             due_sooner: Notify::new(),
             health: watch::Sender::new(Health::Loading),
-            discarded: OnceLock::new(),
+            discarded: Mutex::default(),
         })
     }
 
@@ -80,9 +81,9 @@ impl Store {
         self.health.borrow().clone()
     }
 
-    /// Why the store that this process found could not be used.
+    /// Why the store that this process found could not be used, unless it has been read since.
     pub(crate) fn discarded(&self) -> Option<String> {
-        self.discarded.get().cloned()
+        self.discarded.lock().clone()
     }
 
     /// Returns once the first attempt to read the disk is over.

@@ -19,7 +19,7 @@ pub(crate) struct Owner {
     authority_keys: Vec<Digest>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Manifest {
     pub(super) owner: Owner,
@@ -27,7 +27,7 @@ pub(super) struct Manifest {
     pub(super) database: u64,
     /// The number of writes that are known to be on disk. A database with fewer has rolled back.
     pub(super) generation: u64,
-    /// Starts that did not get through reading the database.
+    /// Starts whose process ended while it read the database.
     pub(super) unfinished_loads: u32,
 }
 
@@ -59,12 +59,26 @@ impl Owner {
 }
 
 impl Manifest {
+    /// For a database that is yet to be made.
+    pub(super) fn new(owner: Owner) -> Self {
+        Self {
+            owner,
+            database: fastrand::u64(..),
+            generation: 0,
+            unfinished_loads: 0,
+        }
+    }
+
+    pub(super) fn path(folder: &Path) -> PathBuf {
+        folder.join("manifest")
+    }
+
     pub(super) fn load(folder: &Path) -> Result<Option<Self>, Error> {
-        Ok(state_file::load(&folder.join("manifest"), FORMAT)?)
+        Ok(state_file::load(&Self::path(folder), FORMAT)?)
     }
 
     pub(super) fn store(&self, folder: &Path) -> Result<(), Error> {
-        Ok(state_file::store(&folder.join("manifest"), FORMAT, self)?)
+        Ok(state_file::store(&Self::path(folder), FORMAT, self)?)
     }
 
     pub(super) fn database_path(&self, folder: &Path) -> PathBuf {

@@ -5,10 +5,13 @@
 
 mod database;
 mod digest;
+mod engine;
 mod error;
+mod folder;
 mod handle;
 mod journal;
 mod key;
+mod loading;
 mod manifest;
 mod pace;
 mod packed;
@@ -17,6 +20,8 @@ mod saver;
 mod seal;
 #[cfg(test)]
 mod tests;
+mod volume;
+mod worker;
 
 pub(crate) use self::digest::Digest;
 pub(crate) use self::handle::{Health, Store};

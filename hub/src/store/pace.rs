@@ -155,3 +155,114 @@ fn hash(value: impl Hash) -> u64 {
     value.hash(&mut hasher);
     hasher.finish()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DAY: u32 = 24 * 3600;
+
+    /// Plays what `changes` gives for each second. Returns the prompt saves, the deferred ones, and
+    /// the longest wait.
+    fn play(
+        pace: &mut Pace,
+        start: Instant,
+        seconds: u32,
+        changes: Script,
+    ) -> (u32, u32, Duration) {
+        let (mut prompt, mut deferred, mut longest, mut oldest) = (0, 0, Duration::ZERO, None);
+        for second in 0..seconds {
+            let now = start + Duration::from_secs(second.into());
+            if let Some(due) = pace.due().filter(|due| *due <= now) {
+                longest = longest.max(due - oldest.take().unwrap());
+                match pace.take(due) {
+                    Urgency::Prompt => prompt += 1,
+                    Urgency::Deferred => deferred += 1,
+                }
+            }
+            for change in changes(second) {
+                pace.note(change, now);
+                oldest.get_or_insert(now);
+            }
+        }
+        (prompt, deferred, longest)
+    }
+
+    type Script = fn(u32) -> Vec<Change>;
+
+    fn every(period: u32, second: u32, changes: &[Change]) -> Vec<Change> {
+        changes[..if second.is_multiple_of(period) {
+            changes.len()
+        } else {
+            0
+        }]
+            .to_vec()
+    }
+
+    fn lease(second: u32) -> Vec<Change> {
+        let seen = ["got", "watched"].map(|how| Change::ordinary("pod", how));
+        every(2, second, &seen)
+    }
+
+    #[test]
+    fn whatever_is_busy_stays_within_a_days_syncs_and_still_gets_saved() {
+        let scripts: [(&str, Script); 6] = [
+            ("a lease", lease),
+            ("a slower one", |at| {
+                every(10, at, &[Change::ordinary("pod", 0)])
+            }),
+            ("fifty", |at| vec![Change::ordinary("pod", at % 50)]),
+            ("ever new objects", |at| vec![Change::ordinary("pod", at)]),
+            ("a flapping endpoint", |at| {
+                every(2, at, &[Change::vital(0)])
+            }),
+            ("flurries", |at| {
+                every(1 + at % 20 / 10 * 9999, at, &[Change::ordinary("pod", 0)])
+            }),
+        ];
+        for (name, script) in scripts {
+            let (prompt, deferred, longest) =
+                play(&mut Pace::default(), Instant::now(), DAY, script);
+            // A prompt save syncs the log, the manifest and its folder; a deferred one mostly the log.
+            let syncs = 3 * prompt + deferred + deferred / 8;
+            assert!(
+                syncs <= 2000,
+                "{name}: {prompt} prompt, {deferred} deferred"
+            );
+            assert!(
+                deferred > 0 && longest <= LONGEST_WAIT,
+                "{name}: {longest:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn beside_a_busy_lease_all_else_is_prompt() {
+        for (change, wait) in [
+            (Change::Urgent, GATHER),
+            (Change::vital("a new pod"), GATHER),
+            (Change::ordinary("another pod", "a map"), GATHER),
+            (Change::ordinary("pod", "a map"), GATHER),
+            (Change::ordinary("pod", "got"), LULL),
+        ] {
+            let (mut pace, start) = (Pace::default(), Instant::now());
+            play(&mut pace, start, 600, lease);
+            let now = start + Duration::from_secs(600);
+            pace.take(now);
+            pace.note(change, now);
+            assert_eq!(pace.due(), Some(now + wait), "{change:?}");
+        }
+    }
+
+    #[test]
+    fn a_pods_start_or_a_steady_trickle_of_new_ones_never_waits() {
+        let scripts: [Script; 2] = [
+            |at| every(1 + at / 20 * 9999, at, &[Change::vital("one pod")]),
+            |at| every(5, at, &[Change::vital(at)]),
+        ];
+        for script in scripts {
+            let (_, deferred, longest) = play(&mut Pace::default(), Instant::now(), 3600, script);
+            assert_eq!((deferred, longest), (0, GATHER));
+        }
+    }
+}

@@ -49,7 +49,7 @@ impl Packed {
     }
 
     pub(super) fn for_disk(&self, sealer: &Sealer) -> Option<IVec> {
-        match sealer.is(&self.0.sealer) {
+        match sealer.id() == self.0.sealer.id() {
             true => Some(self.0.sealed.clone()),
             false => sealer.seal(self.0.label.as_bytes(), &self.open()?),
         }

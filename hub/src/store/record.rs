@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sled::IVec;
@@ -67,6 +68,8 @@ pub(crate) struct Size {
     pub(crate) views: usize,
     pub(crate) objects: usize,
     pub(crate) bytes: usize,
+    /// When the API server last confirmed any of it.
+    pub(crate) confirmed: Option<Timestamp>,
 }
 
 impl Key {

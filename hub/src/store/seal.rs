@@ -11,6 +11,8 @@ use sled::IVec;
 use zstd::bulk::{Compressor, Decompressor};
 use zstd::zstd_safe::{compress_bound, min_c_level};
 
+use super::digest::Digest;
+
 /// The nonce, the length and the tag.
 const OVERHEAD: usize = NONCE_LEN + 4 + 16;
 /// Below this size compression saves a few hundred bytes, and would slow a list by a quarter.
@@ -20,7 +22,7 @@ const SMALL: usize = 4 << 10;
 
 /// What it seals is a nonce, then the encrypted length and zstd frame, then the tag.
 #[derive(Clone)]
-pub(super) struct Sealer(Arc<LessSafeKey>);
+pub(super) struct Sealer(Arc<(LessSafeKey, Digest)>);
 
 thread_local! {
     static ZSTD: RefCell<(Compressor<'static>, Decompressor<'static>)> = RefCell::default();
@@ -30,12 +32,13 @@ impl Sealer {
     pub(super) fn new(secret: &[u8]) -> Option<Self> {
         let extracted = hkdf::Salt::new(hkdf::HKDF_SHA256, b"holdfast.dev").extract(secret);
         let key = extracted.expand(&[b"cache 1"], &CHACHA20_POLY1305).ok()?;
-        Some(Self(Arc::new(LessSafeKey::new(UnboundKey::from(key)))))
+        let key = LessSafeKey::new(UnboundKey::from(key));
+        Some(Self(Arc::new((key, Digest::of(secret)))))
     }
 
-    /// Whether one is a clone of the other.
-    pub(super) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+    /// The same for the same secret. It is never saved or shown.
+    pub(super) fn id(&self) -> Digest {
+        self.0.1
     }
 
     /// The result opens only under the same `label`, so records cannot change places.
@@ -56,7 +59,7 @@ impl Sealer {
         })
         .ok()?;
         let (nonce, label) = (Nonce::assume_unique_for_key(nonce), Aad::from(label));
-        let tag = (self.0).seal_in_place_separate_tag(nonce, label, &mut sealed[NONCE_LEN..]);
+        let tag = (self.0.0).seal_in_place_separate_tag(nonce, label, &mut sealed[NONCE_LEN..]);
         sealed.extend_from_slice(tag.ok()?.as_ref());
         Some(sealed[..].into())
     }
@@ -90,7 +93,7 @@ impl Sealer {
     ) -> Option<T> {
         let (nonce, content) = sealed.split_first_chunk()?;
         let (nonce, mut content) = (Nonce::assume_unique_for_key(*nonce), content.to_vec());
-        let content = self.0.open_in_place(nonce, Aad::from(label), &mut content);
+        let content = (self.0.0).open_in_place(nonce, Aad::from(label), &mut content);
         let (length, frame) = content.ok()?.split_first_chunk()?;
         take(u32::from_be_bytes(*length) as usize, frame)
     }

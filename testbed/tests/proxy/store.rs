@@ -5,10 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use holdfast_testbed::{NodeSpec, Process};
+use holdfast_testbed::{NodeSpec, Process, wait};
 use serde_json::json;
 
-use crate::edge::{Edge, spec};
+use crate::edge::{Edge, PATIENCE, spec};
 use crate::kubelet::renew;
 
 fn files(folder: &Path) -> Vec<PathBuf> {
@@ -72,7 +72,7 @@ async fn a_damaged_store_is_reported_set_aside_and_filled_again() -> Result<()> 
 
     edge.heal().await?;
     assert_eq!(edge.pod.get(&maps).await?.ok()["items"], truth["items"]);
-    edge.until_status("/cache/state", json!("healthy")).await?;
+    until_healthy(&edge).await?;
     assert!(state.join("cache/damaged").is_dir());
     edge.finish().await
 }
@@ -81,9 +81,7 @@ async fn a_damaged_store_is_reported_set_aside_and_filled_again() -> Result<()> 
 async fn a_full_or_read_only_disk_costs_neither_the_heartbeat_nor_the_cache() -> Result<()> {
     let edge = Edge::start("disk").await?;
     let maps = edge.path("configmaps");
-    edge.cluster.kill(&edge.name, Process::Hub).await?;
-    on_host(&edge, r#"rm -r "$1/cache"; mkdir "$1/cache"; mount -t tmpfs -o size=8m,mode=700 tmpfs "$1/cache""#).await?;
-    edge.start_hub().await?;
+    mount_cache(&edge, "8m").await?;
     edge.pod.get(&maps).await?.ok();
     edge.until_status("/cache/unsaved", json!(false)).await?;
 
@@ -101,7 +99,7 @@ async fn a_full_or_read_only_disk_costs_neither_the_heartbeat_nor_the_cache() ->
             .contains(&"while-full".into())
     );
     on_host(&edge, r#"rm "$1/cache/ballast""#).await?;
-    edge.until_status("/cache/state", json!("healthy")).await?;
+    until_healthy(&edge).await?;
 
     edge.cluster.kill(&edge.name, Process::Hub).await?;
     on_host(
@@ -151,5 +149,213 @@ async fn a_full_cache_passes_lists_on_and_keeps_the_kubelets_views() -> Result<(
         assert_eq!(edge.pod.code(&target).await?, code, "{target}");
     }
     assert_eq!(kubelet.code(&edge.node_path()).await?, 200);
+    edge.finish().await
+}
+
+/// Gives the hub an empty cache on a disk of its own.
+async fn mount_cache(edge: &Edge, size: &str) -> Result<()> {
+    edge.cluster.kill(&edge.name, Process::Hub).await?;
+    let script = format!(
+        r#"rm -r "$1/cache"; mkdir "$1/cache"; mount -t tmpfs -o size={size},nr_inodes=1000,mode=700 tmpfs "$1/cache""#
+    );
+    on_host(edge, &script).await?;
+    edge.start_hub().await
+}
+
+async fn until_healthy(edge: &Edge) -> Result<()> {
+    wait::until("the cache to be healthy", PATIENCE, || async {
+        let cache = edge.status("/cache").await?;
+        ensure!(cache["state"] == "healthy", "{cache}");
+        Ok(Some(()))
+    })
+    .await
+}
+
+async fn names_after_an_offline_restart(edge: &Edge) -> Result<Vec<String>> {
+    edge.cut().await?;
+    edge.restart_hub().await?;
+    Ok(edge.pod.get(&edge.path("configmaps")).await?.names())
+}
+
+#[tokio::test]
+async fn after_a_full_disk_saving_resumes_in_the_room_that_sufficed_before() -> Result<()> {
+    let edge = Edge::start("room").await?;
+    let maps = edge.path("configmaps");
+    mount_cache(&edge, "64m").await?;
+    for number in 0..60 {
+        edge.config_map(&format!("m{number}"), json!({}), 60_000)
+            .await?;
+    }
+    edge.pod.get(&maps).await?.ok();
+    edge.until_status("/cache/unsaved", json!(false)).await?;
+    // 3 MiB are left, which is about the size of the cache.
+    on_host(
+        &edge,
+        r#"cd "$1/cache"; head -c 3m /dev/zero > spare; ! cat /dev/zero > ballast"#,
+    )
+    .await?;
+    edge.config_map("while-full", json!({}), 100).await?;
+    let truth = edge.pod.get(&maps).await?.names();
+    edge.until_status("/cache/state", json!("degraded")).await?;
+    assert_eq!(edge.status("/cache/unsaved").await?, true);
+    on_host(&edge, r#"rm "$1/cache/spare""#).await?;
+    until_healthy(&edge).await?;
+    assert_eq!(names_after_an_offline_restart(&edge).await?, truth);
+    edge.finish().await
+}
+
+#[tokio::test]
+async fn a_cache_that_has_turned_over_takes_the_room_of_its_old_database() -> Result<()> {
+    let edge = Edge::start("turnover").await?;
+    let maps = edge.path("configmaps");
+    mount_cache(&edge, "64m").await?;
+    for number in 0..4 {
+        edge.config_map(&format!("old{number}"), json!({}), 900_000)
+            .await?;
+    }
+    edge.pod.get(&maps).await?.ok();
+    edge.until_status("/cache/unsaved", json!(false)).await?;
+    on_host(
+        &edge,
+        r#"cd "$1/cache"; head -c 2300k /dev/zero > spare; ! cat /dev/zero > ballast"#,
+    )
+    .await?;
+    for number in 0..4 {
+        edge.delete(&format!("configmaps/old{number}")).await?;
+    }
+    for number in 0..8 {
+        edge.config_map(&format!("new{number}"), json!({}), 60_000)
+            .await?;
+    }
+    let truth = edge.pod.get(&maps).await?.names();
+    edge.until_status("/cache/state", json!("degraded")).await?;
+    on_host(&edge, r#"rm "$1/cache/spare""#).await?;
+    until_healthy(&edge).await?;
+    assert_eq!(names_after_an_offline_restart(&edge).await?, truth);
+    edge.finish().await
+}
+
+#[tokio::test]
+async fn saving_resumes_after_the_disk_has_failed_in_the_middle_of_a_batch() -> Result<()> {
+    let edge = Edge::start("midbatch").await?;
+    let maps = edge.path("configmaps");
+    mount_cache(&edge, "64m").await?;
+    edge.pod.get(&maps).await?.ok();
+    edge.until_status("/cache/unsaved", json!(false)).await?;
+    // The disk has room and takes one more file, but each large object needs one.
+    on_host(&edge, r#"cd "$1/cache"; mkdir many; for n in $(seq 1000); do touch many/$n || break; done; rm many/1"#).await?;
+    for name in ["a", "b", "c"] {
+        edge.config_map(name, json!({}), 400_000).await?;
+    }
+    let truth = edge.pod.get(&maps).await?.names();
+    edge.until_status("/cache/state", json!("degraded")).await?;
+    on_host(&edge, r#"rm -r "$1/cache/many""#).await?;
+    until_healthy(&edge).await?;
+    assert_eq!(names_after_an_offline_restart(&edge).await?, truth);
+    edge.finish().await
+}
+
+#[tokio::test]
+async fn a_store_that_cannot_be_read_offline_serves_again_when_it_can() -> Result<()> {
+    let edge = Edge::start("unread").await?;
+    let maps = edge.path("configmaps");
+    let truth = edge.pod.get(&maps).await?.names();
+    edge.cut().await?;
+    for file in ["cache.key", "cache/manifest", "cache/db-*/db"] {
+        edge.until_status("/cache/unsaved", json!(false)).await?;
+        edge.cluster.kill(&edge.name, Process::Hub).await?;
+        on_host(
+            &edge,
+            &format!(r#"cd "$1"; f=$(echo {file}); mv $f kept; mkdir $f"#),
+        )
+        .await?;
+        edge.start_hub().await?;
+        assert_eq!(edge.status("/cache/state").await?, "degraded", "{file}");
+        assert_eq!(edge.pod.code(&maps).await?, 401);
+        on_host(
+            &edge,
+            &format!(r#"cd "$1"; f=$(echo {file}); rmdir $f; mv kept $f"#),
+        )
+        .await?;
+        until_healthy(&edge).await?;
+        assert_eq!(edge.pod.get(&maps).await?.names(), truth, "{file}");
+    }
+    edge.finish().await
+}
+
+#[tokio::test]
+async fn a_watch_that_outgrows_the_cache_costs_only_its_own_view_and_is_named() -> Result<()> {
+    let edge = Edge::start_as(NodeSpec {
+        hub_config: json!({"cache": {"maxSizeMiB": 1}}),
+        ..spec("greedy")
+    })
+    .await?;
+    let (maps, services) = (edge.path("configmaps"), edge.path("services"));
+    let modest = edge.account("modest").await?;
+    let version = modest.get(&services).await?.version();
+    let _quiet = modest
+        .watch(&format!("{services}?watch=1&resourceVersion={version}"))
+        .await?;
+    let version = edge.pod.get(&maps).await?.version();
+    let mut growing = edge
+        .pod
+        .watch(&format!("{maps}?watch=1&resourceVersion={version}"))
+        .await?;
+    for name in ["a", "b", "c", "d"] {
+        edge.config_map(name, json!({}), 400_000).await?;
+        growing.expect().await?;
+    }
+    edge.until_status("/cache/state", json!("degraded")).await?;
+    let name = "system:serviceaccount:greedy:app";
+    assert!(
+        edge.status("/cache/cause")
+            .await?
+            .to_string()
+            .contains(name)
+    );
+    let log = edge.log()?;
+    let is_complaint = |line: &str| line.contains("over its share") && line.contains(name);
+    assert!(log.lines().any(is_complaint), "{log}");
+    edge.cut().await?;
+    edge.restart_hub().await?;
+    assert_eq!(
+        [modest.code(&services).await?, edge.pod.code(&maps).await?],
+        [200, 503]
+    );
+    assert_eq!(edge.status("/cache/state").await?, "degraded");
+    edge.finish().await
+}
+
+#[tokio::test]
+async fn a_lease_that_is_renewed_all_the_time_waits_to_be_saved_until_the_uplink_goes() -> Result<()>
+{
+    let edge = Edge::start("busy").await?;
+    let leases = "/apis/coordination.k8s.io/v1/namespaces/busy/leases";
+    let path = format!("{leases}/leader");
+    edge.pod
+        .call("POST", leases, &json!({"metadata": {"name": "leader"}}))
+        .await?
+        .ok();
+    let renew = async || -> Result<serde_json::Value> {
+        let mut lease = edge.pod.get(&path).await?.ok();
+        lease["spec"]["holderIdentity"] = json!(fastrand::u64(..).to_string());
+        Ok(edge.pod.call("PUT", &path, &lease).await?.ok())
+    };
+    // Each prompt save rewrites the manifest.
+    let manifest = edge
+        .cluster
+        .hub_state_dir(&edge.name)
+        .join("cache/manifest");
+    wait::until("a renewal to be saved the cheap way", PATIENCE, || async {
+        let before = fs::read(&manifest)?;
+        renew().await?;
+        edge.until_status("/cache/unsaved", json!(false)).await?;
+        Ok((fs::read(&manifest)? == before).then_some(()))
+    })
+    .await?;
+    let last = renew().await?;
+    edge.cut().await?;
+    edge.restart_hub().await?;
+    assert_eq!(edge.pod.get(&path).await?.ok()["spec"], last["spec"]);
     edge.finish().await
 }

@@ -74,6 +74,7 @@ fn disk(health: &Health, is_volatile: bool) -> Judgement {
         }
         Health::Healthy => return (Grade::Ok, "the cache is being saved".into()),
         Health::Loading => "the cache is still loading; ask again".into(),
+        Health::Degraded(cause) if cause.contains("maxSizeMiB") => cause.clone(),
         Health::Degraded(cause) => format!("{cause}; mend the disk, and let the node connect once"),
     };
     (Grade::Missing, problem)

@@ -1,109 +1,13 @@
-use holdfast_wire::Version;
-use holdfast_wire::accept::Representation;
+//! What is recorded, and what it answers.
+
+use holdfast_wire::accept::{Encoding, Representation};
 use holdfast_wire::object::TypeMeta;
-use holdfast_wire::request::{ApiRequest, Target};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::*;
-use crate::store::{Contents, Digest, KeyLocation, Store};
-
-const LIMITS: Limits = Limits {
-    bytes: 1 << 20,
-    views: 8,
-};
-const NOW: Timestamp = Timestamp::UNIX_EPOCH;
-
-fn cache() -> Cache {
-    cache_within(LIMITS)
-}
-
-fn cache_within(limits: Limits) -> Cache {
-    let folder = tempfile::tempdir().unwrap();
-    let store = Store::new(KeyLocation::new(None, folder.path())).unwrap();
-    Cache::new(store.into(), limits)
-}
-
-fn view(identity: Identity, query: &str) -> ViewKey {
-    let ApiRequest::List(scope, _) =
-        ApiRequest::parse("GET", "/api/v1/namespaces/n/secrets", query)
-    else {
-        panic!("{query}")
-    };
-    ViewKey {
-        identity,
-        scope,
-        source: Source::List,
-        representation: Representation::JSON,
-    }
-}
-
-fn target(name: &str) -> Target {
-    Target {
-        resource: view(Identity::Node, "").scope.resource,
-        namespace: "n".into(),
-        name: name.into(),
-        subresource: String::new(),
-    }
-}
-
-fn stored(cache: &Cache, name: &str, version: Version) -> Stored {
-    let object = json!({"metadata": {"name": name, "resourceVersion": version.to_string()}, "data": "hunter2"});
-    cache
-        .objects
-        .intern(version, object.to_string().as_bytes())
-        .unwrap()
-}
-
-fn list(cache: &Cache, key: &ViewKey, version: Version, members: &[(&str, Version)]) {
-    let mut draft = Draft::default();
-    for (name, version) in members {
-        draft.add(format!("n/{name}"), stored(cache, name, *version));
-    }
-    cache
-        .views
-        .record_list(key, TypeMeta::default(), version, draft, NOW);
-}
-
-/// The view's version and its objects' versions, each object having been opened.
-fn held(cache: &Cache, key: &ViewKey) -> Option<(Version, Vec<Version>)> {
-    let listing = cache
-        .views
-        .list(key.identity, &key.scope, &[Representation::JSON], None)?;
-    let checked = listing
-        .members()
-        .iter()
-        .map(|(_, object)| object.open().map(|_| object.version));
-    Some((listing.version, checked.collect::<Option<_>>()?))
-}
-
-fn got(cache: &Cache, name: &str) -> Option<Option<Version>> {
-    match cache
-        .views
-        .get(Identity::Node, &target(name), &[Representation::JSON])
-    {
-        Lookup::Found { object, .. } => Some(Some(object.version)),
-        Lookup::Absent { .. } => Some(None),
-        Lookup::Unknown => None,
-    }
-}
-
-fn get(cache: &Cache, name: &str, version: Version) {
-    cache.views.record_get(
-        Identity::Node,
-        &target(name),
-        Some((
-            Representation::JSON,
-            TypeMeta::default(),
-            stored(cache, name, version),
-        )),
-        NOW,
-    );
-}
-
-fn pod(cache: &Cache) -> Identity {
-    cache.credentials.trust("opaque", &User::default(), NOW)
-}
+use super::rig::*;
+use crate::cache::*;
+use crate::store::{Contents, Digest};
 
 #[test]
 fn an_event_counts_only_if_nothing_can_lie_before_it() {
@@ -350,4 +254,56 @@ fn nothing_is_written_for_a_bookmark_or_an_unchanged_list() {
     cache.views.record_event(&key, 10, 11, None, NOW);
     list(&cache, &key, 12, &[("a", 5)]);
     assert!(cache.take_changes().is_empty());
+}
+
+#[test]
+fn all_events_of_one_version_count_whichever_watch_brings_them() {
+    let (cache, key) = (cache(), view(Identity::Node, ""));
+    list(&cache, &key, 9, &[("a", 1), ("b", 2), ("c", 3), ("d", 4)]);
+    let stamp = || cache.views.census_stamp("v1", "secrets");
+    let put = |versions: (u64, u64), name| {
+        event(
+            &cache,
+            &key,
+            versions,
+            name,
+            Some(stored(&cache, name, versions.1)),
+        )
+    };
+    event(&cache, &key, (9, 10), "a", None);
+    event(&cache, &key, (10, 10), "b", None);
+    let before = stamp();
+    put((10, 10), "c");
+    assert_ne!(stamp(), before);
+    assert_eq!(held(&cache, &key), Some((10, vec![10, 4])));
+
+    // A second watch began at 10, and runs ahead of the first.
+    put((10, 11), "a");
+    event(&cache, &key, (11, 12), "c", None);
+    event(&cache, &key, (10, 10), "d", None);
+    assert_eq!(held(&cache, &key), Some((12, vec![11])));
+
+    // A third is behind, and undoes nothing.
+    event(&cache, &key, (9, 10), "a", None);
+    put((10, 10), "c");
+    assert_eq!(held(&cache, &key), Some((12, vec![11])));
+}
+
+#[test]
+fn between_equal_versions_a_get_takes_the_preferred_encoding() {
+    let cache = cache();
+    let both = [Encoding::Json, Encoding::Protobuf].map(|encoding| Representation {
+        encoding,
+        ..Representation::JSON
+    });
+    for representation in both {
+        let found = Some((representation, TypeMeta::default(), stored(&cache, "a", 5)));
+        (cache.views).record_get(Identity::Node, &target("a"), found, NOW);
+    }
+    for accepted in [both, [both[1], both[0]]] {
+        let found = cache.views.get(Identity::Node, &target("a"), &accepted);
+        assert!(
+            matches!(found, Lookup::Found { encoding, .. } if encoding == accepted[0].encoding)
+        );
+    }
 }

@@ -1,0 +1,4 @@
+mod answers;
+mod rig;
+mod saving;
+mod shares;

@@ -1,0 +1,4 @@
+mod damage;
+mod failures;
+mod recovery;
+mod rig;
