@@ -90,8 +90,12 @@ fn speak_http(
         .initial_stream_window_size(STREAM_BUFFER);
     let service = hyper::service::service_fn(move |request: http::Request<Incoming>| {
         let (head, body) = request.into_parts();
-        handler(Arrival::new(peer, occupant.clone(), head), body)
-            .map(Ok::<_, Infallible>)
+        let is_head = head.method == http::Method::HEAD;
+        let reply = handler(Arrival::new(peer, occupant.clone(), head), body);
+        reply
+            .map(move |reply| {
+                Ok::<_, Infallible>(if is_head { without_body(reply) } else { reply })
+            })
             .boxed()
     });
     let mut connection = Box::pin(
@@ -106,4 +110,9 @@ fn speak_http(
         }
         connection.as_mut().poll(context)
     }))
+}
+
+/// Over HTTP/2, hyper would send the body of an answer to HEAD, which clients take for an error.
+fn without_body(reply: Reply) -> Reply {
+    reply.map(|_| crate::body::whole(""))
 }
