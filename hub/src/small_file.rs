@@ -1,4 +1,4 @@
-//! How the hub reads a whole file. A huge one, a device or a pipe is refused at once.
+//! How the hub reads a whole file. A huge one, a device or an idle pipe is refused at once.
 
 use std::io;
 use std::path::Path;

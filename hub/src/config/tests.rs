@@ -286,12 +286,12 @@ fn a_mistake_in_the_kubeconfig_gets_its_key_and_cause_but_no_secret() {
         [
             "ca.pem",
             "/dev/null",
-            "/dev/null: cannot read it: it is a device or a pipe",
+            "/dev/null: cannot read it: it is a device",
         ],
         [
             "ca.pem",
             "pipe",
-            "pipe: cannot read it: it is a device or a pipe",
+            "pipe: cannot read it: it is a pipe that nothing writes to",
         ],
         [
             "ca.pem",

@@ -57,7 +57,7 @@ mod tests {
     #[test]
     fn a_device_is_no_drill() {
         let refusal = format!("{:#}", super::source("/dev/null").unwrap_err());
-        assert!(refusal.contains("a device or a pipe"), "{refusal}");
+        assert!(refusal.contains("a device"), "{refusal}");
     }
 
     #[test]

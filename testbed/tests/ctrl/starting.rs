@@ -42,7 +42,7 @@ async fn bad_settings_get_one_line_with_the_remedy() -> Result<()> {
     let flags = ["--kubeconfig", &path.to_string_lossy()].map(str::to_owned);
     let flags = [flags[0].as_str(), &flags[1]];
     fails(&flags, "No such file").await?;
-    fails(&["--kubeconfig", "/dev/null"], "a device or a pipe").await?;
+    fails(&["--kubeconfig", "/dev/null"], "a device").await?;
     std::fs::File::create(path.with_file_name("huge"))?.set_len(9 << 20)?;
     let stranger = rcgen::generate_simple_self_signed(["stranger".to_owned()])?
         .cert
