@@ -20,6 +20,7 @@ test: build
 # Long drills and sweeps, which `test` leaves out.
 long: build
 	release=$$(scripts/build-release.sh) && HOLDFAST_TESTBED_RELEASE=$$release scripts/as-root.sh $(TESTBED) drill testbed/drills/long/upgrade.yaml
+	scripts/as-root.sh $(TESTBED) drill --production-timings testbed/drills/long/bad-links.yaml testbed/drills/long/slow-links.yaml
 
 # Release builds beside nginx and kubectl proxy; see docs/performance.md. `make bench ARGS=--all`.
 bench: setup

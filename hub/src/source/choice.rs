@@ -98,7 +98,7 @@ impl Sources {
         }
         // Before the cache is loaded: the node's proof of life waits for no disk.
         if let Some(action) = self.lease.recognize(request, &payload) {
-            return Box::pin(self.lease.answer(request, action)).await;
+            return Ok(Box::pin(self.lease.answer(request, action)).await);
         }
         self.cache.loaded().await;
         match &request.asks {

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 
-use holdfast_core::uplink::Doubt;
+use holdfast_core::uplink::{Doubt, Timeouts};
 use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
@@ -61,7 +61,7 @@ impl Channel {
     /// Has `runtime` drive the channel's connections, whoever dials them. The first call decides.
     pub(crate) fn drive_on(&self, runtime: Handle) {
         self.0.runtime.get_or_init(|| runtime);
-        self.0.connections.retire_all();
+        self.reconnect();
     }
 
     /// Sends a request. It is repeated on another connection or address only if that is harmless.
@@ -119,6 +119,16 @@ impl Channel {
             Ok(sender.send_request(request).await?)
         };
         (link.expect(&route, &pulse, exchange).await?).map_err(Error::Connection)
+    }
+
+    /// The time-outs that fit the link now.
+    pub(crate) fn timeouts(&self) -> Timeouts {
+        self.0.link.timeouts()
+    }
+
+    /// Has later requests use a new connection.
+    pub(crate) fn reconnect(&self) {
+        self.0.connections.retire_all();
     }
 
     pub(crate) fn has_expired(&self) -> bool {

@@ -13,6 +13,7 @@ mod greed;
 mod guarantees;
 mod identity;
 mod kubelet;
+mod lease;
 mod offline;
 mod protobuf;
 mod routing;

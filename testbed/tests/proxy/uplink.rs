@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use holdfast_testbed::{API_ADDRESSES, Impairment, Limit, NodeSpec, wait};
+use holdfast_testbed::{
+    API_ADDRESSES, Cluster, Impairment, Limit, NodeSpec, Options, Process, wait,
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -190,4 +192,69 @@ async fn a_download_on_a_thin_link_is_not_broken() -> Result<()> {
     tokio::try_join!(download, meanwhile)?;
     assert!(!edge.log()?.contains("the uplink is down"));
     edge.finish().await
+}
+#[tokio::test]
+async fn an_address_that_only_errs_is_an_outage_and_one_that_only_refuses_ends_none() -> Result<()>
+{
+    let edge = Edge::start("erring").await?;
+    let cached = large_cached_object(&edge).await?;
+    for status in [503, 429] {
+        edge.heal().await?;
+        edge.cluster.answer_with(&edge.name, status).await?;
+        is_an_outage(&edge, &cached, &format!("it answers {status}")).await?;
+    }
+    for status in [401, 403] {
+        edge.cluster.answer_with(&edge.name, status).await?;
+        let problem = json!(format!("https://{}: it answers {status}", API_ADDRESSES[0]));
+        edge.until_status("/uplinkProblem", problem).await?;
+    }
+    edge.heal().await?;
+    edge.finish().await
+}
+
+#[tokio::test]
+async fn a_backend_that_errs_is_no_outage() -> Result<()> {
+    let edge = Edge::start("backend").await?;
+    let service = json!({"metadata": {"name": "empty"}, "spec": {"ports": [{"port": 80}]}});
+    edge.create("services", service).await?;
+    let (broken, opened) = (
+        edge.path("services/empty:80/proxy/"),
+        connections_opened(&edge).await?,
+    );
+    wait::until("several trials", PATIENCE, || async {
+        let answer = edge.pod.get(&broken).await?;
+        assert!(
+            answer.code == 503 && String::from_utf8_lossy(&answer.body).contains("no endpoints")
+        );
+        Ok((connections_opened(&edge).await? >= opened + 8).then_some(()))
+    })
+    .await?;
+    assert!(!edge.log()?.contains("the uplink is down"));
+    edge.finish().await
+}
+
+#[tokio::test]
+async fn a_server_that_takes_no_anonymous_request_is_found_even_with_an_expired_certificate()
+-> Result<()> {
+    let cluster = Cluster::start(Options {
+        controllers: 0,
+        manifests: false,
+        api_server_flags: vec!["--anonymous-auth=false".into()],
+        ..Options::default()
+    })
+    .await?;
+    cluster.add_nodes(&[spec("closed")]).await?;
+    let is_up = |has_expired: bool| {
+        let cluster = &cluster;
+        wait::until("the uplink", PATIENCE, move || async move {
+            let status = cluster.hub_status("closed").await?;
+            ensure!(status["uplink"] == "up", "{}", status["uplinkProblem"]);
+            Ok((status["nodeCertificate"]["problem"].is_string() == has_expired).then_some(()))
+        })
+    };
+    is_up(false).await?;
+    cluster.rotate_kubelet_certificate("closed", Duration::ZERO)?;
+    cluster.restart("closed", Process::Hub).await?;
+    is_up(true).await?;
+    cluster.stop().await
 }

@@ -1,5 +1,6 @@
 //! Reads and rewrites a Lease, leaving alone all that it does not know.
 
+use holdfast_proto::names::{ALIVE_PEERS, DELEGATED_BY, DELEGATED_RENEW_TIME, NO_WITNESS};
 use holdfast_wire::accept::Encoding;
 use holdfast_wire::object::{ANNOTATIONS_FIELD, Object};
 use holdfast_wire::protobuf::{self, find, integer, replaced};
@@ -68,6 +69,26 @@ pub(super) fn rewrite(
         Encoding::Json => rewrite_json(body, testimony, raised),
         Encoding::Protobuf => rewrite_protobuf(body, testimony, raised).ok(),
     }
+}
+
+/// A merge patch with the effect of [`rewrite`]. It leaves room above `last_stored` for what
+/// delegates write while it is on its way.
+pub(super) fn patch(
+    renewal: &LeaseFacts,
+    testimony: &Testimony,
+    last_stored: Option<Timestamp>,
+) -> Value {
+    let raised = last_stored.and_then(|last| last.checked_add(SignedDuration::from_millis(1)).ok());
+    let renewed = renewal.renewed.max(raised).unwrap_or_else(Timestamp::now);
+    let mut patch = json!({"spec": {"renewTime": micro_time(renewed)}});
+    if let Some(seconds) = renewal.seconds {
+        patch["spec"]["leaseDurationSeconds"] = seconds.into();
+    }
+    let outdated = [DELEGATED_BY, DELEGATED_RENEW_TIME, NO_WITNESS, ALIVE_PEERS];
+    for key in outdated.iter().chain(testimony.keys()) {
+        patch["metadata"]["annotations"][key] = json!(testimony.get(key));
+    }
+    patch
 }
 
 pub(super) fn micro_time(time: Timestamp) -> String {

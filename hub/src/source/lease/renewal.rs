@@ -1,65 +1,39 @@
-//! Passes the kubelet's renewals on, and answers them when the API server does not.
+//! Takes each of the kubelet's requests for its lease as proof of life, and answers it in time.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::pin::pin;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use holdfast_proto::names::LEASE_NAMESPACE;
-use holdfast_wire::accept::Encoding;
 use holdfast_wire::request::ApiRequest;
-use http::header::CONTENT_LENGTH;
+use http::request::Parts;
 use http::{Method, StatusCode};
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
 
-use super::body::{self as lease_body, LeaseFacts};
-use crate::answer::{Answer, Refusal};
+use super::body as lease_body;
+use super::courier::{Action, Courier};
+use super::memory::Memory;
+use crate::answer::Answer;
 use crate::body::Payload;
 use crate::heartbeat::{Outcome, ProxyEnd, Renewal};
 use crate::message::{self, Fetched};
 use crate::request::Request;
-use crate::state_file;
+use crate::supervisor;
 use crate::uplink::Channel;
 
-const FORMAT: u32 = 1;
-const KUBELET_DEFAULT_SECONDS: u64 = 40;
+/// A kubelet waits this long, or for its lease's duration, unless its request says otherwise.
+const KUBELET_TIMEOUT: Duration = Duration::from_secs(10);
+/// Renewals go on up a link whose answers are stuck in a queue on their way down.
+const MOST_UNDER_WAY: usize = 8;
 
 pub(crate) struct OwnLease {
-    channel: Channel,
-    node_name: String,
-    file: PathBuf,
+    courier: Arc<Courier>,
+    memory: Arc<Memory>,
     heartbeat: ProxyEnd,
-    known: Mutex<Known>,
-}
-
-#[derive(Default)]
-struct Known {
-    lasting: Lasting,
-    /// The `renewTime` that the API server last showed.
-    stored: Option<Timestamp>,
-    /// The one that the kubelet last sent.
-    claimed: Option<Timestamp>,
-}
-
-/// What is kept on disk. It does not change with a renewal.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-struct Lasting {
-    uid: String,
-    seconds: Option<u64>,
-}
-
-pub(in crate::source) enum Action {
-    Read,
-    Renew(Encoding, Bytes, LeaseFacts),
-}
-
-/// Tells the pool of a renewal as it begins, and again however it ends.
-struct Attempt<'a> {
-    heartbeat: &'a ProxyEnd,
-    lease_duration: Duration,
-    outcome: Outcome,
+    room: Arc<Semaphore>,
 }
 
 impl OwnLease {
@@ -70,20 +44,16 @@ impl OwnLease {
         channel: Channel,
         heartbeat: ProxyEnd,
     ) -> Self {
-        let file = state_dir.join("lease");
-        let lasting = state_file::load(&file, FORMAT)
-            .ok()
-            .flatten()
-            .unwrap_or_default();
+        let memory = Arc::new(Memory::new(node_name, state_dir));
         Self {
-            channel,
-            node_name: node_name.to_owned(),
-            file,
-            heartbeat,
-            known: Mutex::new(Known {
-                lasting,
-                ..Known::default()
+            courier: Arc::new(Courier {
+                channel,
+                memory: memory.clone(),
+                heartbeat: heartbeat.clone(),
             }),
+            memory,
+            heartbeat,
+            room: Arc::new(Semaphore::new(MOST_UNDER_WAY)),
         }
     }
 
@@ -102,121 +72,98 @@ impl OwnLease {
         {
             return None;
         }
+        let own = &self.memory.node_name;
         match (&request.head.method, target.name.as_str()) {
-            (&Method::GET, name) if name == self.node_name => Some(Action::Read),
+            (&Method::GET, name) if name == own => Some(Action::Read),
             (&Method::PUT | &Method::POST, _) => {
                 let (encoding, body) =
                     (message::encoding(&request.head.headers)?, payload.bytes()?);
-                let facts = lease_body::read(encoding, body)
-                    .filter(|facts| facts.name == self.node_name)?;
+                let facts = lease_body::read(encoding, body).filter(|facts| facts.name == *own)?;
                 Some(Action::Renew(encoding, body.clone(), facts))
             }
             _ => None,
         }
     }
 
-    fn learn(&self, fetched: &Fetched) {
-        let facts =
-            (fetched.success()).and_then(|(encoding, body)| lease_body::read(encoding, body));
-        let Some(facts) = facts.filter(|facts| facts.seconds.is_some()) else {
-            return;
+    pub(in crate::source) async fn answer(&self, request: &Request, action: Action) -> Answer {
+        let renewal = match &action {
+            Action::Read => None,
+            Action::Renew(.., facts) => Some(facts),
         };
-        let lasting = Lasting {
-            uid: facts.uid,
-            seconds: facts.seconds,
+        let duration = self.memory.duration(renewal);
+        renewal.inspect(|facts| self.memory.note_claim(facts));
+        self.prove_life(duration, None);
+        let mut delivery = pin!(self.deliver(&request.head, &action));
+        // The last renewal took half a round trip to arrive, so the lease has that much more time.
+        let late = async {
+            sleep(self.courier.channel.timeouts().round_trip() / 2).await;
+            self.prove_life(duration, Some(Outcome::Pending));
         };
-        let mut known = self.known.lock();
-        known.stored = facts.renewed;
-        if known.lasting != lasting {
-            known.lasting = lasting.clone();
-            let file = self.file.clone();
-            tokio::task::spawn_blocking(move || state_file::store(&file, FORMAT, &lasting));
+        let waiting = async {
+            tokio::select! {
+                biased;
+                fetched = &mut delivery => fetched,
+                () = late, if renewal.is_some() => delivery.await,
+            }
+        };
+        let fetched = timeout(time_to_answer(&request.head, duration), waiting).await;
+        let fetched = fetched.ok().flatten();
+        self.prove_life(duration, fetched.is_none().then_some(Outcome::NotStored));
+        match (fetched, &action) {
+            (Some(fetched), _) => fetched.reply.into(),
+            (None, Action::Read) => self.memory.local_lease(),
+            (None, Action::Renew(encoding, original, _)) => {
+                let echo =
+                    Answer::document(Timestamp::now(), encoding.media_type(), original.clone());
+                match request.head.method {
+                    Method::POST => echo.with_status(StatusCode::CREATED),
+                    _ => echo,
+                }
+            }
         }
     }
 
-    /// A kubelet that cannot get its lease never renews it, and so would look dead to its pool.
-    fn local_lease(&self) -> Answer {
-        let known = self.known.lock();
-        let renewed = known.claimed.or(known.stored);
-        let lease = json!({
-            "kind": "Lease",
-            "apiVersion": "coordination.k8s.io/v1",
-            // A version that is long past, so that this can never overwrite the real one.
-            "metadata": {"name": self.node_name, "namespace": LEASE_NAMESPACE, "uid": known.lasting.uid, "resourceVersion": "1"},
-            "spec": {
-                "holderIdentity": self.node_name,
-                "leaseDurationSeconds": known.lasting.seconds.unwrap_or(KUBELET_DEFAULT_SECONDS),
-                "renewTime": renewed.map(lease_body::micro_time),
-            },
-        });
-        Answer::json(renewed.unwrap_or_else(Timestamp::now), &lease)
-    }
-
-    pub(in crate::source) async fn answer(
-        &self,
-        request: &Request,
-        action: Action,
-    ) -> Result<Answer, Refusal> {
-        let Action::Renew(encoding, original, facts) = action else {
-            let fetched = self.fetch(request, Bytes::new()).await;
-            return Ok(fetched.map_or_else(|| self.local_lease(), |fetched| fetched.reply.into()));
-        };
-        let seconds = facts.seconds.unwrap_or(KUBELET_DEFAULT_SECONDS);
-        let mut attempt = Attempt::begin(&self.heartbeat, seconds);
-        let last_stored = {
-            let mut known = self.known.lock();
-            known.claimed = facts.renewed;
-            known.stored
-        };
-        let testimony = self.heartbeat.testimony();
-        let rewritten = lease_body::rewrite(encoding, &original, &testimony, last_stored);
-        let rewritten = rewritten.ok_or(Refusal::BadRequest("the body is not a Lease"))?;
-        let Some(fetched) = self.fetch(request, rewritten.into()).await else {
-            let echo = Answer::document(Timestamp::now(), encoding.media_type(), original);
-            return Ok(match request.head.method {
-                Method::POST => echo.with_status(StatusCode::CREATED),
-                _ => echo,
+    /// The work goes on if this is dropped. Its end is then news of the lease, not of the kubelet.
+    async fn deliver(&self, head: &Parts, action: &Action) -> Option<Fetched> {
+        let place = self.room.clone().try_acquire_owned().ok()?;
+        let (courier, head, action) = (self.courier.clone(), head.clone(), action.clone());
+        let work = async move {
+            let _place = place;
+            let fetched = courier.deliver(head, &action).await;
+            let status = fetched.as_ref().map(|fetched| fetched.reply.status());
+            let outcome = match (action, status) {
+                (Action::Renew(..), Some(status)) if status.is_success() => Outcome::Stored,
+                (Action::Read, Some(StatusCode::OK | StatusCode::NOT_FOUND)) => return fetched,
+                _ => Outcome::NotStored,
+            };
+            courier.heartbeat.renewals.send_modify(|latest| {
+                *latest = latest.map(|latest| Renewal { outcome, ..latest });
             });
+            fetched
         };
-        if fetched.reply.status().is_success() {
-            attempt.outcome = Outcome::Stored;
-        }
-        Ok(fetched.reply.into())
+        supervisor::short_lived(work).await.ok()?
     }
 
-    async fn fetch(&self, request: &Request, body: Bytes) -> Option<Fetched> {
-        let mut head = request.head.clone();
-        head.headers.remove(CONTENT_LENGTH);
-        let reply = self.channel.send(&head, Payload::Whole(body)).await;
-        let fetched = Fetched::read(reply.ok()?).await?;
-        self.learn(&fetched);
-        Some(fetched)
+    /// Tells the pool that the kubelet lives. With no `outcome`, the lease stands as it did.
+    fn prove_life(&self, lease_duration: Duration, outcome: Option<Outcome>) {
+        self.heartbeat.renewals.send_modify(|latest| {
+            let outcome = outcome.or(latest.map(|latest| latest.outcome));
+            *latest = Some(Renewal {
+                at: Instant::now(),
+                lease_duration,
+                outcome: outcome.unwrap_or(Outcome::Pending),
+            });
+        });
     }
 }
 
-impl<'a> Attempt<'a> {
-    fn begin(heartbeat: &'a ProxyEnd, seconds: u64) -> Self {
-        let attempt = Self {
-            heartbeat,
-            lease_duration: Duration::from_secs(seconds),
-            outcome: Outcome::NotStored,
-        };
-        attempt.report(Outcome::Pending);
-        attempt
-    }
-
-    fn report(&self, outcome: Outcome) {
-        let renewal = Renewal {
-            at: Instant::now(),
-            lease_duration: self.lease_duration,
-            outcome,
-        };
-        self.heartbeat.renewals.send_replace(Some(renewal));
-    }
-}
-
-impl Drop for Attempt<'_> {
-    fn drop(&mut self) {
-        self.report(self.outcome);
-    }
+/// Three quarters of the time for which the kubelet waits.
+fn time_to_answer(head: &Parts, lease_duration: Duration) -> Duration {
+    let mut query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+    let stated = query.find(|(key, _)| key == "timeout");
+    let stated = stated.and_then(|(_, value)| humantime::parse_duration(&value).ok());
+    let stated = stated
+        .filter(|stated| !stated.is_zero())
+        .unwrap_or(KUBELET_TIMEOUT);
+    stated.min(KUBELET_TIMEOUT).min(lease_duration) * 3 / 4
 }
