@@ -177,15 +177,15 @@ impl Judge {
             Phase::Starting(trial, _) if all_failed => Some(trial.begins),
             Phase::Starting(trial, first_sign) => {
                 let connected = self.servers.iter().any(|probes| probes.has_connected);
-                let end = trial.deadline(&self.timeouts, &Cause::Silent);
+                let end = trial.deadline(&self.timeouts, &Cause::Silent, false);
                 Some(if connected { end } else { end.min(*first_sign) })
             }
             Phase::Direct(server, Some(trial)) => {
                 let cause = &self.servers[*server].cause;
-                let is_settled = all_failed || self.servers.iter().any(|probes| probes.is_ready);
+                let has_spare = self.servers.iter().any(|probes| probes.is_ready);
                 Some(match cause {
-                    Cause::Refused(_) if is_settled => trial.begins,
-                    _ => trial.deadline(&self.timeouts, cause),
+                    Cause::Refused(_) if all_failed || has_spare => trial.begins,
+                    _ => trial.deadline(&self.timeouts, cause, has_spare),
                 })
             }
             Phase::Direct(_, None) | Phase::Down(_) => None,

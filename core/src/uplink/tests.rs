@@ -188,7 +188,7 @@ fn a_link_that_turns_very_slow_comes_back_and_stays() {
 #[test]
 fn another_address_takes_over_with_no_outage() {
     let second = State::Direct { server: 1 };
-    for (script, after) in [(silent(), 3500), (refused(), 477)] {
+    for (script, after) in [(silent(), 2333), (refused(), 477)] {
         let mut bench = Bench::connected(vec![script, working(10)]);
         bench.doubt(Doubt::Silence);
         assert_eq!(bench.run(60_000), [(after, second)]);

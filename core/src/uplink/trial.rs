@@ -48,12 +48,17 @@ impl Trial {
         timeouts.trial().max(measured.trial())
     }
 
-    /// Probes that wait behind a download prove nothing by being late.
-    pub fn deadline(&self, timeouts: &Timeouts, cause: &Cause) -> Moment {
+    /// Probes that wait behind a download prove nothing by being late. A spare address takes over
+    /// sooner, before reads turn to the cache.
+    pub fn deadline(&self, timeouts: &Timeouts, cause: &Cause, has_spare: bool) -> Moment {
+        let length = match has_spare {
+            true => self.length(timeouts) * 2 / 3,
+            false => self.length(timeouts),
+        };
         if cause.is_explicit() {
-            return self.begins + self.length(timeouts);
+            return self.begins + length;
         }
-        (self.last_progress + self.length(timeouts)).max(self.excused_until.unwrap_or_default())
+        (self.last_progress + length).max(self.excused_until.unwrap_or_default())
     }
 }
 
