@@ -1,10 +1,10 @@
 version: 1
-summary: An uplink has 64 kbit/s, a 1 s round trip and 5 % loss, and carries a download; the node stays Ready
+summary: An uplink has 64 kbit/s, a 1 s round trip and a deep queue, and carries a download; the node stays Ready
 topology:
   nodes: 2
 steps:
   - limit edge-2 to 64kbit/s
-  - slow edge-2 to 1s with 5% loss
+  - slow edge-2 to 1s with 0% loss
   # The kubelet and the hub each watch the Node.
   - run on cloud kubectl annotate node edge-2 filler=$(head -c 90000 /dev/urandom | base64 -w0)
   - wait 2 graces

@@ -112,6 +112,9 @@ impl Judge {
             ) => {
                 trial.handle_handshake(*took);
             }
+            (Phase::Direct(_, Some(trial)), Finding::Connected(took)) => {
+                trial.handle_connect(*took);
+            }
             (Phase::Direct(_, Some(trial)), Finding::Ready(took)) => {
                 self.timeouts
                     .record(trial.fastest_handshake.unwrap_or(*took));

@@ -40,6 +40,8 @@ pub struct Probe {
 pub enum Finding {
     /// It has got further, and this is the cause if it gets no further still.
     Suspects(Cause),
+    /// Its TCP connection took this long to open.
+    Connected(Duration),
     /// Its TLS handshake took this long.
     Handshake(Duration),
     /// Its requests were served, each in about this time, and the server says that it is ready.

@@ -40,7 +40,7 @@ impl Probes {
     /// A trial keeps the most telling cause. A search keeps the newest, as an outage may change.
     pub fn handle_finding(&mut self, serial: u64, finding: &Finding, is_trial: bool) {
         match finding {
-            Finding::Handshake(_) => {}
+            Finding::Connected(_) | Finding::Handshake(_) => {}
             Finding::Suspects(cause) => {
                 self.has_connected = true;
                 self.connected.insert(serial);

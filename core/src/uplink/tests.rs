@@ -16,6 +16,7 @@ fn millis(count: u64) -> Duration {
 
 fn greeting(round_trip: u64) -> Script {
     vec![
+        (round_trip, Finding::Connected(millis(round_trip))),
         (round_trip, Finding::Suspects(Cause::NoHandshake)),
         (2 * round_trip, Finding::Handshake(millis(round_trip))),
         (2 * round_trip, Finding::Suspects(Cause::Stalled)),
@@ -167,7 +168,7 @@ fn a_useless_link_goes_down_with_its_cause_and_stays_down_until_it_works() {
 #[test]
 fn a_link_that_serves_is_kept_and_then_left_alone() {
     let stopping = ending(Finding::Unready(Cause::NotReady("shutdown".into())));
-    for script in [working(10), working(1700), stopping] {
+    for script in [working(10), working(3400), stopping] {
         let mut bench = Bench::connected(vec![script]);
         assert_eq!((bench.run(60_000), bench.probes), (vec![], 0));
         bench.doubt(Doubt::LeaseFailure);
@@ -217,10 +218,10 @@ fn a_download_excuses_late_probes_but_not_errors() {
         bench.doubt(Doubt::Silence);
         let stayed = (0..30).all(|_| {
             bench.judge.handle_progress(bench.now());
-            bench.run(2000).is_empty()
+            bench.run(9000).is_empty()
         });
         assert_eq!(stayed, is_excused);
-        assert_eq!(bench.run(2000).len(), usize::from(is_excused));
+        assert_eq!(bench.run(20_000).len(), usize::from(is_excused));
     }
 }
 

@@ -28,6 +28,11 @@ impl Timeouts {
         self.sorted()[1]
     }
 
+    /// The most that one has taken of late. It is the first to show a queue that grows.
+    pub fn slowest_round_trip(&self) -> Duration {
+        self.sorted()[2]
+    }
+
     /// The silence after a request that is a reason for doubt.
     pub fn doubt(&self) -> Duration {
         self.at_least(1, 3)
@@ -56,7 +61,7 @@ impl Timeouts {
     /// How long TCP may resend before it ends a connection. Its pauses double, and a download that
     /// is broken off starts again, so this goes by the slowest round trip.
     pub fn unacknowledged(&self) -> Duration {
-        (self.sorted()[2] * 30).clamp(Duration::from_secs(10), Duration::from_secs(120))
+        (self.slowest_round_trip() * 30).clamp(Duration::from_secs(10), Duration::from_secs(120))
     }
 
     fn at_least(&self, seconds: u64, round_trips: u32) -> Duration {

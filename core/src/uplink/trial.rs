@@ -7,6 +7,8 @@ use super::messages::Doubt;
 use super::timeouts::Timeouts;
 use crate::Moment;
 
+/// A download that has lost a packet rests until the copy has come through the link's queue.
+const DOWNLOAD_PAUSE: Duration = Duration::from_secs(20);
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(60);
 
@@ -14,7 +16,8 @@ const LONGEST_REST: Duration = Duration::from_secs(60);
 pub(super) struct Trial {
     pub begins: Moment,
     excused_until: Option<Moment>,
-    last_progress: Moment,
+    last_progress: Option<Moment>,
+    fastest_connect: Option<Duration>,
     pub fastest_handshake: Option<Duration>,
 }
 
@@ -23,13 +26,16 @@ impl Trial {
         Self {
             begins,
             excused_until: None,
-            last_progress: begins,
+            last_progress: None,
+            fastest_connect: None,
             fastest_handshake: None,
         }
     }
 
     pub fn handle_progress(&mut self, at: Moment) {
-        self.last_progress = self.last_progress.max(at);
+        self.last_progress = self
+            .last_progress
+            .max(Some(at).filter(|at| *at >= self.begins));
     }
 
     /// If the link took that long, a probe needs four times as long.
@@ -38,13 +44,18 @@ impl Trial {
         self.excused_until.get_or_insert(now + waited * 4);
     }
 
+    pub fn handle_connect(&mut self, took: Duration) {
+        self.fastest_connect = Some(took.min(self.fastest_connect.unwrap_or(took)));
+    }
+
     pub fn handle_handshake(&mut self, took: Duration) {
         self.fastest_handshake = Some(took.min(self.fastest_handshake.unwrap_or(took)));
     }
 
     /// The link may have just become slower than `timeouts` know.
     pub fn length(&self, timeouts: &Timeouts) -> Duration {
-        let measured = Timeouts::at(self.fastest_handshake.unwrap_or_default());
+        let measured = self.fastest_connect.max(self.fastest_handshake);
+        let measured = Timeouts::at(measured.unwrap_or_default());
         timeouts.trial().max(measured.trial())
     }
 
@@ -58,7 +69,8 @@ impl Trial {
         if cause.is_explicit() {
             return self.begins + length;
         }
-        (self.last_progress + length).max(self.excused_until.unwrap_or_default())
+        let downloading = (self.last_progress).map(|at| at + length.max(DOWNLOAD_PAUSE));
+        (self.begins + length).max(downloading.max(self.excused_until).unwrap_or_default())
     }
 }
 

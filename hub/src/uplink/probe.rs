@@ -126,8 +126,10 @@ impl Probe<'_> {
         &self,
         key: Option<Arc<CertifiedKey>>,
     ) -> Result<(SendRequest<Body>, Duration), Cause> {
+        let began = Instant::now();
         let socket = self.dialer.tcp(&self.route, Arc::default());
         let socket = (self.within(CONNECT_TIMEOUT, socket).await?).map_err(refused)?;
+        self.tell(Finding::Connected(began.elapsed()));
         self.suspect(Cause::NoHandshake);
         let began = Instant::now();
         let sender = self.dialer.http2(socket, key);

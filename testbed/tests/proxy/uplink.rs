@@ -215,12 +215,13 @@ async fn an_address_that_only_errs_is_an_outage_and_one_that_only_refuses_ends_n
 #[tokio::test]
 async fn a_backend_that_errs_is_no_outage() -> Result<()> {
     let edge = Edge::start("backend").await?;
-    let service = json!({"metadata": {"name": "empty"}, "spec": {"ports": [{"port": 80}]}});
+    let service = json!({"metadata": {"name": "empty"}, "spec": {"selector": {"app": "none"}, "ports": [{"port": 80}]}});
     edge.create("services", service).await?;
     let (broken, opened) = (
         edge.path("services/empty:80/proxy/"),
         connections_opened(&edge).await?,
     );
+    edge.until_code(&edge.admin, &broken, 503).await?;
     wait::until("several trials", PATIENCE, || async {
         let answer = edge.pod.get(&broken).await?;
         assert!(

@@ -34,13 +34,20 @@ pub(super) struct Courier {
 }
 
 impl Courier {
-    /// The API server's answer, if it is one for the kubelet to act on.
-    pub(super) async fn deliver(&self, mut head: Parts, action: &Action) -> Option<Fetched> {
+    /// The API server's answer, if it is one for the kubelet to act on. `is_behind` says that the
+    /// answer to an earlier request is still to come.
+    pub(super) async fn deliver(
+        &self,
+        mut head: Parts,
+        action: &Action,
+        is_behind: bool,
+    ) -> Option<Fetched> {
         head.headers.remove(CONTENT_LENGTH);
         let Action::Renew(encoding, original, facts) = action else {
             return self.fetch(&head, Vec::new()).await;
         };
-        if head.method == Method::PUT && self.channel.timeouts().round_trip() >= SLOW_LINK {
+        let is_slow = is_behind || self.channel.timeouts().slowest_round_trip() >= SLOW_LINK;
+        if head.method == Method::PUT && is_slow {
             return self.patch(head, facts).await;
         }
         let (testimony, stored) = (self.heartbeat.testimony(), self.memory.stored());
@@ -69,7 +76,7 @@ impl Courier {
             let reply = self.channel.send(head, Payload::Whole(body.into())).await;
             Fetched::read(reply.ok()?).await
         };
-        let outcome = timeout(self.channel.timeouts().exchange(), exchange).await;
+        let outcome = timeout(self.channel.timeouts().unacknowledged(), exchange).await;
         let fetched = outcome.inspect_err(|_| self.channel.reconnect());
         let fetched = fetched.ok().flatten().filter(is_for_the_kubelet);
         self.memory.learn(fetched.as_ref());

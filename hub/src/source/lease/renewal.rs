@@ -125,11 +125,12 @@ impl OwnLease {
 
     /// The work goes on if this is dropped. Its end is then news of the lease, not of the kubelet.
     async fn deliver(&self, head: &Parts, action: &Action) -> Option<Fetched> {
+        let is_behind = self.room.available_permits() < MOST_UNDER_WAY;
         let place = self.room.clone().try_acquire_owned().ok()?;
         let (courier, head, action) = (self.courier.clone(), head.clone(), action.clone());
         let work = async move {
             let _place = place;
-            let fetched = courier.deliver(head, &action).await;
+            let fetched = courier.deliver(head, &action, is_behind).await;
             let status = fetched.as_ref().map(|fetched| fetched.reply.status());
             let outcome = match (action, status) {
                 (Action::Renew(..), Some(status)) if status.is_success() => Outcome::Stored,
