@@ -21,6 +21,8 @@ test: build
 long: build
 	release=$$(scripts/build-release.sh) && HOLDFAST_TESTBED_RELEASE=$$release scripts/as-root.sh $(TESTBED) drill testbed/drills/long/upgrade.yaml
 	scripts/as-root.sh $(TESTBED) drill --production-timings testbed/drills/long/bad-links.yaml testbed/drills/long/slow-links.yaml
+	scripts/as-root.sh $(TESTBED) drill testbed/drills/long/flicker-after-hold.yaml
+	scripts/as-root.sh $(TESTBED) soak --bad-links --nodes 3 --duration 1h
 
 # Release builds beside nginx and kubectl proxy; see docs/performance.md. `make bench ARGS=--all`.
 bench: setup

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem::{Discriminant, discriminant};
 
 use holdfast_core::Moment;
-use holdfast_core::policy::{Autonomy, Judge, NodeFacts, NodeReady, Renewer};
+use holdfast_core::policy::{Autonomy, Judge, NodeFacts, NodeReady, PodReady, Renewer};
 use holdfast_proto::names::POOL_LABEL;
 
 use crate::view::lease::LeaseView;
@@ -78,7 +78,7 @@ impl Model {
             }
             Update::Pod(change) => {
                 for (key, view) in edits(change, &self.pods, &mut self.listed, kind) {
-                    self.set_pod(key, view);
+                    self.set_pod(now, key, view);
                 }
             }
             Update::Lease(change) => {
@@ -129,7 +129,12 @@ impl Model {
         self.nodes.insert(name, node);
     }
 
-    fn set_pod(&mut self, key: String, view: Option<PodView>) {
+    fn set_pod(&mut self, now: Moment, key: String, view: Option<PodView>) {
+        if let (Some(old), Some(new)) = (self.pods.get(&key), &view)
+            && (old.state.ready, new.state.ready) == (PodReady::Overridden, PodReady::True)
+        {
+            self.judge.handle_pod_revived(now, &new.node);
+        }
         if let Some(old) = self.pods.remove(&key)
             && let Some(keys) = self.pods_by_node.get_mut(&old.node)
         {
@@ -168,6 +173,7 @@ impl Model {
         match view {
             Some(view) => {
                 self.judge.handle_pool(&name, view.rules);
+                self.judge.handle_settle(&name, view.settle);
                 self.pools.insert(name.clone(), view);
             }
             None => self.judge.handle_pool_removed(&name),

@@ -196,6 +196,17 @@ spec:
                   default such a registration is refused, and an administrator sets the labels.
                 nullable: true
                 type: boolean
+              settle:
+                description: >-
+                  How long a returning link must hold before the cloud's changes apply. `1m` by
+                  default.
+                maxLength: 21
+                type: string
+                x-kubernetes-validations:
+                - message: must be a positive duration in hours, minutes and seconds, such as 72h or 1h30m
+                  rule: >-
+                    self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$') &&
+                    self.matches('[1-9]')
               siteRouting:
                 description: |-
                   Whether hubs change the EndpointSlices that they serve, to follow the site's own failures

@@ -64,6 +64,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} runs from its cache."
+      - alert: HoldfastChangesDeferred
+        expr: holdfast_hub_changes_deferred == 1 and holdfast_hub_outage_flickers > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The uplink of {{ $labels.instance }} returns but does not hold, so the cloud's changes wait.
       - alert: HoldfastPoolLeaderless
         expr: holdfast_hub_pool_has_leader == 0 and holdfast_hub_pool_members > 0
         for: 10m

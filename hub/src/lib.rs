@@ -29,6 +29,7 @@ mod proxy;
 pub mod readiness;
 mod request;
 mod rewrite;
+mod settle;
 pub mod site;
 mod small_file;
 mod source;

@@ -90,11 +90,13 @@ fn labelled<'a>(
 
 /// Each with its name and its help.
 #[rustfmt::skip]
-fn gauges(status: &Status) -> [(&'static str, &'static str, i64); 13] {
+fn gauges(status: &Status) -> [(&'static str, &'static str, i64); 15] {
     let count = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
     let (cache, pool) = (&status.cache, &status.pool);
     [
         ("uplink_up", "Whether the API server can be reached", (status.uplink == Uplink::Up).into()),
+        ("changes_deferred", "Whether the cloud's changes wait until the uplink has held", status.outage.is_some_and(|outage| outage.defers_changes).into()),
+        ("outage_flickers", "Returns of the uplink in this outage that did not hold", status.outage.map_or(0, |outage| outage.flickers.into())),
         ("kubelet_alive", "Whether the kubelet tries to renew its lease", (status.kubelet != Heartbeat::Silent).into()),
         ("cache_degraded", "Whether a restart would lose what the cache should hold", matches!(cache.health, Health::Degraded(_)).into()),
         ("cache_views", "Views in the cache", count(cache.views)),

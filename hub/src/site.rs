@@ -15,8 +15,9 @@ use crate::identity::{Holder, Keeper, Purpose, Trust};
 use crate::ipam::{self, Addresses};
 use crate::pod_reports::Routing;
 pub use crate::pool::SiteStatus;
+use crate::settle::{self, Gate};
 use crate::uplink::Upstream;
-use crate::{mesh, pool, readiness};
+use crate::{mesh, pool, readiness, supervisor};
 
 /// What the site's tasks need of the configuration.
 #[derive(Clone, Debug)]
@@ -45,6 +46,7 @@ pub struct Site {
     /// The node's pod addresses.
     pub addresses: Addresses,
     pub(crate) routing: Routing,
+    pub(crate) gate: Gate,
     pub(crate) hub_certificate: watch::Receiver<Option<Arc<CertifiedKey>>>,
     pub(crate) surveyor: pool::Surveyor,
 }
@@ -86,10 +88,12 @@ pub async fn start(
     let serving = Keeper::start(Purpose::Serving(settings.serving_addresses), holder).await;
     let hub_certificate = identity.certificate.clone();
     let cloud = Cloud::start(&settings.node_name, &upstream, hub_certificate.clone());
+    let (settling, gate) = settle::Driver::open(settings.state_dir.join("outage")).await;
     let own = Own {
         name: settings.node_name.clone(),
         cloud: cloud.clone(),
         upstream: upstream.clone(),
+        settled_uplink: gate.settled_uplink(),
     };
     let addresses = ipam::start(own.clone(), &settings.state_dir, &settings.ipam);
     readiness::start(own, settings.csi, addresses.clone());
@@ -101,16 +105,24 @@ pub async fn start(
         state_dir: settings.state_dir,
         links: mesh::Links::new(tls.clone(), address.port()),
         identity,
-        cloud,
+        cloud: cloud.clone(),
         uplink: upstream.state(),
+        settled_uplink: gate.settled_uplink(),
     };
     let (status, routing, surveyor) = pool::start(parts, heartbeat, &mut services).await;
+    let inputs = settle::Inputs {
+        uplink: upstream.state(),
+        cloud,
+        site: status.clone(),
+    };
+    supervisor::essential("settling", settling.run(inputs));
     mesh::serve(listener, &tls, services)?;
     Ok(Site {
         serving_certificate: serving.certificate,
         status,
         addresses: Addresses(addresses),
         routing,
+        gate,
         hub_certificate,
         surveyor,
     })

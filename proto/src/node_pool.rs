@@ -44,6 +44,10 @@ pub struct NodePoolSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "duration_schema")]
     pub max_hold: Option<String>,
+    /// How long a returning link must hold before the cloud's changes apply. `1m` by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "duration_schema")]
+    pub settle: Option<String>,
     /// The addresses of the members' pods. Without it, Holdfast leaves addresses alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ipam: Option<Ipam>,

@@ -91,3 +91,4 @@ steps:
   - report on edge-1 in-container till sh /till/failures "with siteRouting off, a node dies and the drill stops waiting"
 expect:
   - the pods on all are never evicted
+  - the service shop answers from edge-1 with no gap over 20s

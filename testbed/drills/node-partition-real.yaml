@@ -3,6 +3,13 @@ summary: The uplink of a real node is cut; a peer renews the lease and the conta
 topology:
   nodes: 3
   real: [edge-1]
+workload:
+  manifests:
+    # The pods of the other two nodes have no containers.
+    - apiVersion: v1
+      kind: Service
+      metadata: {name: own-workload}
+      spec: {selector: {app: workload}, internalTrafficPolicy: Local, ports: [{port: 80, targetPort: 8080}]}
 steps:
   - run on edge-1 in-container web touch /tmp/first-container
   - cut edge-1
@@ -16,5 +23,6 @@ expect:
   - the pods on all are kept
   - the endpoints on all are kept
   - edge-2, edge-3 stay ready
+  - the service own-workload answers from edge-1 with no gap over 5s
 targets:
   - the lease of all is renewed every 20s

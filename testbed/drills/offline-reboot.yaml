@@ -101,3 +101,4 @@ steps:
 expect:
   - the pods on edge-1 are never evicted
   - the pods on edge-2 are kept
+  - the service neighbour answers from edge-2 with no gap over 5s

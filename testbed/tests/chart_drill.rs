@@ -31,7 +31,7 @@ spec:
     - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 3600}
     - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 3600}
 ";
-const POOL: &str = "{apiVersion: holdfast.dev/v1alpha1, kind: NodePool, metadata: {name: site-1}}";
+const POOL: &str = "{apiVersion: holdfast.dev/v1alpha1, kind: NodePool, metadata: {name: site-1}, spec: {settle: 8s}}";
 
 struct Operator(Cluster);
 

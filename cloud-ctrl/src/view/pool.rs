@@ -1,8 +1,9 @@
 //! A NodePool, and the Role and RoleBinding that go with it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use holdfast_core::policy::PoolRules;
+use holdfast_core::policy::{DEFAULT_SETTLE, PoolRules};
 use holdfast_proto::ipam::Ipam;
 use holdfast_proto::names::POOL_LABEL;
 use holdfast_proto::node_pool::{NodePool, NodePoolStatus};
@@ -24,6 +25,7 @@ pub struct PoolView {
     /// `None` selects nothing.
     selector: Option<Selector>,
     pub rules: PoolRules,
+    pub settle: Duration,
     pub ipam: Option<Ipam>,
     pub status: Option<NodePoolStatus>,
 }
@@ -39,6 +41,7 @@ impl From<NodePool> for PoolView {
                 name.to_owned(),
             )])),
         };
+        let duration = |text: Option<String>| autonomy::positive(text?.parse().ok()?);
         Self {
             version: version(&metadata),
             created: metadata.creation_timestamp.map(|time| time.0),
@@ -46,10 +49,9 @@ impl From<NodePool> for PoolView {
             selector: selector.filter(|selector| !selector.selects_all()),
             rules: PoolRules {
                 autonomy: spec.autonomy.unwrap_or(true),
-                max_hold: spec
-                    .max_hold
-                    .and_then(|text| autonomy::positive(text.parse().ok()?)),
+                max_hold: duration(spec.max_hold),
             },
+            settle: duration(spec.settle).unwrap_or(DEFAULT_SETTLE),
             ipam: spec.ipam,
             status: pool.status,
             uid: metadata.uid.unwrap_or_default(),

@@ -1,6 +1,7 @@
 //! Weighs the renewals of all leases.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::trail::Trail;
 use super::witness::time_to_delegate;
@@ -17,6 +18,7 @@ pub struct Judge {
     trails: BTreeMap<String, Trail>,
     members: BTreeMap<String, BTreeSet<String>>,
     rules: BTreeMap<String, PoolRules>,
+    settles: BTreeMap<String, Duration>,
 }
 
 impl Judge {
@@ -25,9 +27,16 @@ impl Judge {
         self.rules.insert(pool.to_owned(), rules);
     }
 
+    /// How long a held or lost member of a pool must renew its own lease before its absence is
+    /// over. In a pool that the judge was not told this of, one renewal is enough.
+    pub fn handle_settle(&mut self, pool: &str, settle: Duration) {
+        self.settles.insert(pool.to_owned(), settle);
+    }
+
     /// A pool is gone. Its members' facts change through [`Self::handle_node`].
     pub fn handle_pool_removed(&mut self, pool: &str) {
         self.rules.remove(pool);
+        self.settles.remove(pool);
     }
 
     /// A node appeared or changed.
@@ -53,9 +62,20 @@ impl Judge {
 
     /// The watch showed a lease's `renewTime` change, be it by this controller's own write.
     pub fn handle_renewal(&mut self, now: Moment, node: &str, renewal: &Renewal) {
-        self.trail(now, node).handle_renewal(now, renewal);
+        let pool = self.trails.get(node).and_then(Trail::pool);
+        let settle = pool.and_then(|pool| self.settles.get(pool)).copied();
+        self.trail(now, node)
+            .handle_renewal(now, renewal, settle.unwrap_or_default());
         if let Renewer::Own { alive_peers, .. } = &renewal.by {
             self.hear_witness(now, node, alive_peers);
+        }
+    }
+
+    /// A pod on the node is ready again, after a controller had made it unready. On a node that
+    /// has been given up, only its kubelet does that.
+    pub fn handle_pod_revived(&mut self, now: Moment, node: &str) {
+        if let Some(trail) = self.trails.get_mut(node) {
+            trail.handle_kubelet_write(now);
         }
     }
 
@@ -109,13 +129,18 @@ impl Judge {
     fn verdict(&self, now: Moment, trail: &Trail) -> Option<Verdict> {
         let pool = trail.pool();
         let rules = pool.map(|pool| self.rules.get(pool).copied().unwrap_or_default());
-        trail.verdict(now, rules, || {
+        let verdict = trail.verdict(now, rules, || {
             let members = pool.and_then(|pool| self.members.get(pool));
             let mut peers = members
                 .into_iter()
                 .flatten()
                 .filter_map(|peer| self.trails.get(peer));
             peers.any(|peer| peer.run.is_open(now, peer.interval))
+        });
+        verdict.map(|verdict| match verdict {
+            // Else the controller and the kubelet would undo each other's writes until it renews.
+            Verdict::Lost(_) if trail.is_stirring(now) => Verdict::Undecided,
+            verdict => verdict,
         })
     }
 

@@ -36,6 +36,7 @@ pub fn plan<'a, K: Clone + 'a>(
         writes: Vec::new(),
     };
     match ruling.verdict {
+        Verdict::Connected if ruling.away_since.is_some() => plan.settle(),
         Verdict::Connected => plan.heal(),
         Verdict::Undecided => plan.wait(),
         Verdict::Held(hold) => plan.hold(hold),
@@ -96,6 +97,15 @@ impl<K: Clone> Plan<'_, '_, K> {
             None => self.node.ready == NodeReady::True,
         };
         if returned {
+            self.set_ready(PodReady::Overridden, true);
+        }
+    }
+
+    /// The link may go again, so a hold stands. The kubelet is not shown its pods yet, and so
+    /// cannot repair their readiness.
+    fn settle(&mut self) {
+        self.wait();
+        if self.writes.is_empty() && self.node.ready == NodeReady::True {
             self.set_ready(PodReady::Overridden, true);
         }
     }

@@ -45,7 +45,11 @@ pub(super) struct Trail {
     pub last_renewed: Moment,
     last: Last,
     last_own: Moment,
+    /// The first of the unbroken own renewals that end with `last_own`.
+    back_since: Moment,
     away_since: Option<Moment>,
+    /// When its kubelet was last seen to undo what a loss had written.
+    stirred: Option<Moment>,
     /// A loss that only a sign of life overturns.
     finding: Option<Loss>,
     renew_at: Moment,
@@ -61,7 +65,9 @@ impl Trail {
             last_renewed: now,
             last: Last::NoLease,
             last_own: now,
+            back_since: now,
             away_since: None,
+            stirred: None,
             finding: None,
             renew_at: now,
         }
@@ -83,6 +89,7 @@ impl Trail {
         // Only its kubelet makes a node's condition known again, and may do so before it renews.
         if !facts.ready_unknown && self.facts.as_ref().is_some_and(|old| old.ready_unknown) {
             self.handle_life(now);
+            self.handle_kubelet_write(now);
         }
         // The leader has seen a sign of life that this replica may have missed.
         if known.is_some_and(|old| old.state.finding().is_some())
@@ -121,6 +128,7 @@ impl Trail {
         self.renew_at = now + self.interval + JITTER;
         match renewal.by {
             Renewer::Own { .. } => {
+                self.note_return(now);
                 self.last = Last::OwnListed;
                 self.last_own = now;
                 self.away_since = None;
@@ -139,7 +147,7 @@ impl Trail {
         }
     }
 
-    pub fn handle_renewal(&mut self, now: Moment, renewal: &Renewal) {
+    pub fn handle_renewal(&mut self, now: Moment, renewal: &Renewal, settle: Duration) {
         self.set_interval(renewal);
         self.last_renewed = now;
         self.renew_at = now + patience(self.interval);
@@ -149,13 +157,15 @@ impl Trail {
         }
         match renewal.by {
             Renewer::Own { .. } => {
+                self.note_return(now);
                 self.last = Last::Own;
                 self.last_own = now;
-                self.away_since = None;
+                let has_settled = now.since(self.back_since) >= settle;
+                self.away_since = self.start_of_hold().filter(|_| !has_settled);
                 self.handle_life(now);
             }
             Renewer::Peer => {
-                let again = self.away_since.is_some();
+                let again = self.away_since.is_some() && self.last != Last::Own;
                 self.last = Last::Peer { again };
                 self.away_since.get_or_insert(now);
                 self.handle_life(now);
@@ -170,6 +180,25 @@ impl Trail {
         }
     }
 
+    fn renews_itself(&self, now: Moment) -> bool {
+        matches!(self.last, Last::Own | Last::OwnListed)
+            && now.since(self.last_own) <= patience(self.interval)
+    }
+
+    fn note_return(&mut self, now: Moment) {
+        if !self.renews_itself(now) {
+            self.back_since = now;
+        }
+    }
+
+    /// When the absence began, if it was long enough to be recorded. The record outlasts a flicker,
+    /// and so tells a controller that starts during one.
+    fn start_of_hold(&self) -> Option<Moment> {
+        let record = self.facts.as_ref()?.record?;
+        let recorded = (record.state != Recorded::Returning).then_some(record.since);
+        self.away_since.or(recorded)
+    }
+
     pub fn handle_lease_removed(&mut self, now: Moment) {
         self.last = Last::NoLease;
         self.restart_evidence(now);
@@ -178,6 +207,19 @@ impl Trail {
     pub fn handle_life(&mut self, now: Moment) {
         self.last_life = now;
         self.finding = None;
+    }
+
+    pub fn handle_kubelet_write(&mut self, now: Moment) {
+        let record = self.facts.as_ref().and_then(|facts| facts.record);
+        if record.is_some_and(|record| record.state.gives_up()) {
+            self.stirred = Some(now);
+            self.handle_life(now);
+        }
+    }
+
+    /// Its kubelet has reached the cloud, and its next renewal is not yet overdue.
+    pub fn is_stirring(&self, now: Moment) -> bool {
+        (self.stirred).is_some_and(|at| now.since(at) <= patience(self.interval))
     }
 
     pub fn restart_evidence(&mut self, now: Moment) {
@@ -213,8 +255,7 @@ impl Trail {
         witnessed: impl FnOnce() -> bool,
     ) -> Option<Verdict> {
         let facts = self.facts.as_ref()?;
-        let own = matches!(self.last, Last::Own | Last::OwnListed)
-            && now.since(self.last_own) <= patience(self.interval);
+        let own = self.renews_itself(now);
         if rules.is_none() && facts.autonomy == Autonomy::None {
             return Some(if own {
                 Verdict::Connected

@@ -48,7 +48,7 @@ pub enum Loss {
 pub struct Ruling {
     /// The verdict.
     pub verdict: Verdict,
-    /// When somebody first renewed the lease in the node's place; `None` if nobody has since its
-    /// own last renewal.
+    /// When somebody first renewed the lease in the node's place; `None` once the absence is over.
+    /// A node that is connected and has this is back, but has not been for its pool's `settle`.
     pub away_since: Option<Moment>,
 }

@@ -123,6 +123,7 @@ impl PoolHub {
             cut_off: !self.access.uplink,
             can_delegate: self.can_delegate(),
             wants_delegate: self.kubelet.proof(now).is_some_and(|p| p.wants_delegate),
+            interval: self.kubelet.interval(),
         };
         if let Some(seat) = &mut self.seat {
             seat.handle_tick(now, standing);
@@ -230,6 +231,20 @@ impl PoolHub {
             .and_then(|seat| seat.peer(&delegation.node))
         {
             peer.handle_renewal_ended(delegation.proof.serial, stored);
+        }
+    }
+
+    /// The peers that give no proof, and whose kubelets' own ports are to be tried now. Call it
+    /// after each tick.
+    pub fn poll_knocks(&mut self, now: Moment) -> Vec<NodeName> {
+        (self.seat.as_mut()).map_or_else(Vec::new, |seat| seat.poll_knocks(now))
+    }
+
+    /// The kubelet of `node` has answered on its own port.
+    pub fn handle_knock_answered(&mut self, now: Moment, node: &NodeName) {
+        let peer = self.seat.as_mut().and_then(|seat| seat.peer(node));
+        if let Some(reprieve) = peer.and_then(|peer| peer.reprieve.as_mut()) {
+            reprieve.handle_answer(now);
         }
     }
 

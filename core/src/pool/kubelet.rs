@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Proof;
 use crate::Moment;
 
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 /// A renewal on a slow link, or one repeated after a conflict, gets this long before peers step in.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// Each delegated write makes the kubelet's next own one conflict. Closer than this, a kubelet on
@@ -87,6 +88,11 @@ impl Kubelet {
         if recent && self.delegated.is_none_or(|(known, _)| serial > known) {
             self.delegated = Some((serial, now));
         }
+    }
+
+    /// How often it renews, or a kubelet does by default.
+    pub fn interval(&self) -> Duration {
+        (self.latest).map_or(DEFAULT_INTERVAL, |latest| latest.interval)
     }
 
     /// Whether a live kubelet may have had no turn to renew since the hub started.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::reprieve::Reprieve;
 use super::{Answer, Delegation, NodeName, Refusal};
 use crate::Moment;
 
@@ -29,6 +30,7 @@ pub(super) struct Peer {
     last_proof: Option<Moment>,
     waiting_since: Option<Moment>,
     renewing: bool,
+    pub reprieve: Option<Reprieve>,
     pub renewed_serial: u64,
     pub needs_roster: bool,
 }
@@ -51,7 +53,9 @@ impl Peer {
         self.urgent = true;
     }
 
-    pub fn handle_call_sent(&mut self, now: Moment, nonce: u64) {
+    /// `interval` is how often the pool's kubelets renew.
+    pub fn handle_call_sent(&mut self, now: Moment, nonce: u64, interval: Duration) {
+        self.reprieve = Some(Reprieve::after_call(self.reprieve.take(), now, interval));
         self.last_call = Some(now);
         self.open_nonce = Some(nonce);
         self.urgent = false;
@@ -74,6 +78,7 @@ impl Peer {
         self.answer = Some((Answer { proof, ..answer }, sent));
         self.refused_alive = None;
         self.last_proof = proof.map(|_| now).or(self.last_proof);
+        self.reprieve.take_if(|_| proof.is_some());
         let waits =
             proof.is_some_and(|proof| proof.wants_delegate && proof.serial != self.renewed_serial);
         self.waiting_since = waits.then(|| self.waiting_since.unwrap_or(now));
@@ -86,6 +91,7 @@ impl Peer {
             self.waiting_since = None;
             self.refused_alive = refusal.kubelet_alive.then_some(now);
             self.last_proof = self.refused_alive.or(self.last_proof);
+            self.reprieve.take_if(|_| refusal.kubelet_alive);
         }
     }
 
@@ -125,16 +131,24 @@ impl Peer {
             .is_some_and(|since| now.since(since) >= KEPT_WAITING)
     }
 
+    fn is_reprieved(&self, now: Moment) -> bool {
+        (self.reprieve.as_ref()).is_some_and(|reprieve| reprieve.stands(now))
+    }
+
     /// Whether this hub hears the peer and keeps up with its needs.
     pub fn is_looked_after(&self, now: Moment) -> bool {
-        self.answer_within(now, OVERDUE).is_some() && !self.kept_waiting(now)
+        self.answer_within(now, OVERDUE).is_some()
+            && !self.kept_waiting(now)
+            && !self.is_reprieved(now)
     }
 
     /// Whether the peer is alive although this hub has not got its lease renewed.
     pub fn is_alive_unhelped(&self, now: Moment) -> bool {
         let heard = self.answer_within(now, REPLY_LIFETIME).is_some();
         let refuses = |at: Moment| now.since(at) <= REPLY_LIFETIME;
-        (heard && self.waiting_since.is_some()) || self.refused_alive.is_some_and(refuses)
+        (heard && self.waiting_since.is_some())
+            || self.refused_alive.is_some_and(refuses)
+            || self.is_reprieved(now)
     }
 
     /// Whether the peer is fit to lead the group of `epoch`.

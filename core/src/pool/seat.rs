@@ -29,6 +29,8 @@ pub(super) struct Standing {
     pub cut_off: bool,
     pub can_delegate: bool,
     pub wants_delegate: bool,
+    /// How often its kubelet renews.
+    pub interval: Duration,
 }
 
 pub(super) struct Seat {
@@ -224,10 +226,18 @@ impl Seat {
                 roster: peer.needs_roster.then(|| self.roster.clone()),
                 renewed_serial: peer.renewed_serial,
             };
-            peer.handle_call_sent(now, call.nonce);
+            peer.handle_call_sent(now, call.nonce, standing.interval);
             let to = self.roster.members()[seat].name.clone();
             outputs.push_back(Output::Call(to, call));
         }
+    }
+
+    pub fn poll_knocks(&mut self, now: Moment) -> Vec<NodeName> {
+        let seats = self.roster.members().iter().zip(&mut self.peers);
+        let due = seats.filter_map(|(member, peer)| {
+            (peer.reprieve.as_mut()?.poll_knock(now)).then(|| member.name.clone())
+        });
+        due.collect()
     }
 
     fn is_assured(&self, now: Moment, name: &NodeName) -> bool {

@@ -172,7 +172,14 @@ fn start_proxy(
         sources: Sources::start(source::Parts {
             upstream: hub.upstream.clone(),
             cache: hub.cache.clone(),
-            lease: OwnLease::new(name, &config.state_dir, channel, hub.heartbeat.clone()),
+            lease: OwnLease::new(
+                name,
+                &config.state_dir,
+                channel,
+                hub.heartbeat.clone(),
+                hub.site.gate.clone(),
+            ),
+            gate: hub.site.gate.clone(),
             patches: hub.site.routing.patches.clone(),
             closing,
         }),

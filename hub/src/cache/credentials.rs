@@ -68,6 +68,11 @@ impl Credentials {
         })
     }
 
+    /// Whether the kubelet got the token for one of this node's pods.
+    pub(crate) fn is_of_own_pod(&self, bearer: Bearer) -> bool {
+        (self.known.lock().tokens.get(&bearer.0)).is_some_and(|token| token.own_pod().is_some())
+    }
+
     /// What to call an identity in a log.
     pub(crate) fn name_of(&self, identity: Identity) -> String {
         if identity == Identity::Node {

@@ -13,6 +13,8 @@ use super::follow::{Currency, Seen, follow};
 use crate::supervisor;
 use crate::uplink::{Uplink, Upstream};
 
+const DEFAULT_KUBELET_PORT: u16 = 10250;
+
 type Certificate = watch::Receiver<Option<Arc<CertifiedKey>>>;
 
 /// What the cloud says of this node.
@@ -56,6 +58,22 @@ impl Cloud {
     /// The pool that the Node names.
     pub fn pool_name(&self) -> Option<String> {
         pool_named_by(&self.node.borrow())
+    }
+
+    /// The port on which this node's kubelet serves, and so presumably its peers' do.
+    pub fn kubelet_port(&self) -> u16 {
+        let stated = || {
+            let node = self.node.borrow();
+            let endpoints = node
+                .object
+                .as_ref()?
+                .status
+                .as_ref()?
+                .daemon_endpoints
+                .as_ref()?;
+            u16::try_from(endpoints.kubelet_endpoint.as_ref()?.port).ok()
+        };
+        (stated().filter(|port| *port != 0)).unwrap_or(DEFAULT_KUBELET_PORT)
     }
 
     /// Whether the cloud has said that the node is in no pool.

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::follow::{Seen, follow};
 use super::objects::Cloud;
 use crate::supervisor;
-use crate::uplink::Upstream;
+use crate::uplink::{Uplink, Upstream};
 
 /// This node's ways to the cloud.
 #[derive(Clone)]
@@ -17,6 +17,8 @@ pub struct Own {
     pub name: String,
     pub cloud: Cloud,
     pub upstream: Upstream,
+    /// Down until the cloud's changes to pods may be applied.
+    pub settled_uplink: watch::Receiver<Uplink>,
 }
 
 impl Own {

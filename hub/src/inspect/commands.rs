@@ -1,4 +1,4 @@
-//! The three commands.
+//! The commands.
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
@@ -33,9 +33,11 @@ pub enum Command {
         #[command(flatten)]
         options: Options,
     },
+    /// Let the cloud's changes through although the uplink has not held. This may stop pods.
+    ApplyChanges(Options),
 }
 
-/// What all three commands take.
+/// What all the commands take.
 #[derive(clap::Args, Debug)]
 pub struct Options {
     /// The hub's configuration file, if it is not /etc/holdfast/hub.yaml.
@@ -58,6 +60,7 @@ impl Command {
     pub async fn run(self) -> Result<ExitCode, Error> {
         match self {
             Self::Status(options) => status(&options).await?,
+            Self::ApplyChanges(options) => apply_changes(&options).await?,
             Self::Doctor(options) => return examine(&options).await,
             Self::Cache {
                 resource,
@@ -95,6 +98,22 @@ async fn status(options: &Options) -> Result<(), Error> {
     options.print(&WithPeers { status, peers }, || {
         render::status(status, peers, Timestamp::now())
     });
+    Ok(())
+}
+
+async fn apply_changes(options: &Options) -> Result<(), Error> {
+    let state_dir = client::status_at(options.admin()?).await?.state_dir;
+    let were_deferred: bool = socket::ask(&state_dir, &Question::ApplyChanges).await?;
+    options.print(
+        &json!({"wereDeferred": were_deferred}),
+        || match were_deferred {
+            true => {
+                "For the rest of this outage, the cloud's changes apply whenever the uplink is up."
+                    .into()
+            }
+            false => "No changes are deferred.".into(),
+        },
+    );
     Ok(())
 }
 

@@ -1,6 +1,6 @@
-//! What an operator sees of a running hub: `status`, `doctor` and `cache`.
+//! What an operator sees of a running hub: `status`, `doctor`, `cache` and `apply-changes`.
 //!
-//! The status holds no secret and is on the admin port. The other two read the cache, and so go
+//! The status holds no secret and is on the admin port. The others reach further, and so go
 //! through a socket in the state folder, which only the hub's own user can open.
 
 mod client;

@@ -46,6 +46,7 @@ pub(super) fn status(status: &Status, peers: &[PeerStatus], now: Timestamp) -> S
     let summary = [
         ("Node", format!("{}, hub {}", status.node, status.version)),
         ("Uplink", uplink),
+        ("Changes", changes(status, now)),
         ("Kubelet", kubelet.into()),
         ("Pool", pool),
         ("Cache", cache(status, now)),
@@ -65,6 +66,21 @@ pub(super) fn status(status: &Status, peers: &[PeerStatus], now: Timestamp) -> S
         text = text + "\n" + &table([header].into_iter().chain(overrides));
     }
     text
+}
+
+fn changes(status: &Status, now: Timestamp) -> String {
+    let Some(outage) = status.outage else {
+        return "not deferred".into();
+    };
+    if !outage.defers_changes {
+        return "not deferred, at an operator's wish, for the rest of this outage".into();
+    }
+    let (waited, settle) = (span(outage.since, now), outage.settle_seconds);
+    let wait = format!("deferred for {waited}, until the uplink has held for {settle}s");
+    match outage.flickers {
+        0 => wait,
+        count => format!("{wait}; flickers: {count}; `holdfast-hub apply-changes` ends the wait"),
+    }
 }
 
 fn endpoint(change: &Value) -> [String; 5] {

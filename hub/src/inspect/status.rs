@@ -15,6 +15,7 @@ use crate::cache::{Cache, CacheStatus};
 use crate::heartbeat::ProxyEnd;
 use crate::node_credential::{EXPIRY_REMEDY, NodeCredential, subject_and_expiry};
 use crate::rewrite::Router;
+use crate::settle::OutageStatus;
 use crate::site::{Site, SiteStatus};
 use crate::uplink::{Uplink, Upstream};
 
@@ -43,6 +44,8 @@ pub(crate) struct Status {
     pub(crate) uplink_problem: Option<String>,
     /// When `uplink` last changed. An older hub does not say.
     pub(crate) uplink_since: Option<Timestamp>,
+    /// There until the uplink has held for the pool's `settle`.
+    pub(crate) outage: Option<OutageStatus>,
     pub(crate) kubelet: Heartbeat,
     pub(crate) node_certificate: Certificate,
     pub(crate) hub_certificate: Option<Certificate>,
@@ -97,6 +100,7 @@ impl Observer {
             uplink: *self.upstream.state().borrow(),
             uplink_problem: server.clone().err(),
             uplink_since: Some(self.upstream.since()),
+            outage: self.site.gate.outage(),
             server: server.ok(),
             kubelet: match last_renewal.filter(|last| last.is_recent()) {
                 None => Heartbeat::Silent,

@@ -12,6 +12,7 @@ use kube::{Api, ResourceExt};
 
 use super::ledger::Ledger;
 use crate::cloud::{Own, answer};
+use crate::uplink::Uplink;
 
 const TICK: Duration = Duration::from_millis(500);
 /// A static pod's own UID, on the mirror pod that stands for it.
@@ -22,7 +23,7 @@ pub async fn keep_track(own: Own, ledger: Ledger) {
     let on_this_node = format!("spec.nodeName={}", own.name);
     loop {
         tokio::time::sleep(TICK).await;
-        let connected = ledger.is_connected();
+        let connected = ledger.is_connected() && *own.settled_uplink.borrow() == Uplink::Up;
         let doubts = ledger.change(move |pool: &mut WarmPool| {
             pool.check_sandboxes(|netns| Path::new(netns).try_exists().unwrap_or(true));
             connected.then(|| (pool.wants_pods(), pool.poll_inquiries()))

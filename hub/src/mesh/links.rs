@@ -6,7 +6,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::FutureExt;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use holdfast_core::pool::NodeName;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
@@ -107,6 +108,24 @@ impl Link {
             }
         }
         result.map(Response::into_inner)
+    }
+
+    /// Whether a process answers TLS on another port of the peer. An open port alone shows nothing:
+    /// the kernel accepts connections for a process that is frozen.
+    pub async fn answers_tls_on(&self, port: u16) -> bool {
+        let attempt = async |address: IpAddr| {
+            let stream = TcpStream::connect((address, port)).await?;
+            // That is no hub, so the handshake ends at its certificate, before this hub shows one.
+            match self.tls.connect(address.into(), stream).await {
+                Err(error) if error.kind() != io::ErrorKind::InvalidData => Err(error),
+                _ => Ok(()),
+            }
+        };
+        let addresses = self.addresses.borrow().clone();
+        let attempts = addresses.into_iter().map(attempt);
+        let mut attempts = FuturesUnordered::from_iter(attempts);
+        let any = (&mut attempts).any(|outcome| std::future::ready(outcome.is_ok()));
+        timeout(CONNECT_TIMEOUT, any).await.unwrap_or(false)
     }
 
     fn channel(&self) -> Channel {

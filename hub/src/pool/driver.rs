@@ -35,6 +35,8 @@ pub struct Parts {
     pub identity: Keeper,
     pub cloud: Cloud,
     pub uplink: watch::Receiver<Uplink>,
+    /// Down for as long as endpoints come from the cache, and so need what the site knows.
+    pub settled_uplink: watch::Receiver<Uplink>,
 }
 
 pub struct Driver {
@@ -50,6 +52,7 @@ pub struct Driver {
     identity: Keeper,
     cloud: Cloud,
     uplink: watch::Receiver<Uplink>,
+    settled_uplink: watch::Receiver<Uplink>,
     status: watch::Sender<SiteStatus>,
 }
 
@@ -72,6 +75,7 @@ impl Driver {
             identity: parts.identity,
             cloud: parts.cloud,
             uplink: parts.uplink,
+            settled_uplink: parts.settled_uplink,
             status: watch::Sender::default(),
         };
         (inbox, driver)
@@ -96,6 +100,7 @@ impl Driver {
                     self.hub.handle_tick(self.now());
                     self.publish(&heartbeat.testimony);
                     self.spread_reports();
+                    self.knock();
                 }
                 Some(patch) = patches.recv() => {
                     let now = self.now();
@@ -184,6 +189,7 @@ impl Driver {
                 self.gossip.reports.handle_bulletin(now, &from, bulletin)
             }
             Input::Reply(from, nonce, reply) => self.hub.handle_reply(now, &from, nonce, reply),
+            Input::KnockAnswered(node) => self.hub.handle_knock_answered(now, &node),
             Input::Survey(reply) => {
                 let members = self
                     .hub
@@ -244,12 +250,21 @@ impl Driver {
     }
 
     fn spread_reports(&mut self) {
-        let (now, uplink) = (self.now(), *self.uplink.borrow() == Uplink::Up);
+        let (now, uplink) = (self.now(), *self.settled_uplink.borrow() == Uplink::Up);
         for (to, bulletin) in self.gossip.handle_tick(now, &self.hub, uplink) {
             if let Some(peer) = self.peers.get(self.hub.roster(), &to) {
                 self.spawn(async move {
                     Some(Input::BulletinReply(to, peer.exchange(bulletin).await?))
                 });
+            }
+        }
+    }
+
+    fn knock(&mut self) {
+        for to in self.hub.poll_knocks(self.now()) {
+            if let Some(peer) = self.peers.get(self.hub.roster(), &to) {
+                let knocking = peer.knock(self.cloud.kubelet_port());
+                self.spawn(async move { knocking.await.then_some(Input::KnockAnswered(to)) });
             }
         }
     }

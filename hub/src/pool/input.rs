@@ -13,6 +13,7 @@ pub enum Input {
     Raft(Caller, RaftMessage, oneshot::Sender<Result<(), Refusal>>),
     Call(Caller, Call, oneshot::Sender<Result<Answer, Refusal>>),
     Reply(NodeName, u64, Result<Answer, Refusal>),
+    KnockAnswered(NodeName),
     RenewalEnded(Delegation, Result<(), delegate::Error>),
     Bulletin(
         Caller,

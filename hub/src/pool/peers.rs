@@ -96,6 +96,11 @@ impl Peer {
         reply.await.ok()
     }
 
+    /// Whether its kubelet answers on `port`.
+    pub async fn knock(self, port: u16) -> bool {
+        self.link.answers_tls_on(port).await
+    }
+
     async fn ask<T, F>(&self, request: impl FnOnce(PeerClient<Channel>) -> F) -> Result<T, Status>
     where
         F: Future<Output = Result<Response<T>, Status>>,

@@ -15,12 +15,13 @@ use super::pod_status::{self, PodReporter};
 use super::server::Server;
 use super::token::{self, TokenIssuer};
 use super::upkeep::Upkeep;
-use super::{documents, tunnel};
+use super::{deferral, documents, tunnel};
 use crate::answer::{Answer, Refusal};
 use crate::body::Payload;
 use crate::cache::Cache;
 use crate::pod_reports::PodPatch;
 use crate::request::Request;
+use crate::settle::Gate;
 use crate::supervisor;
 use crate::uplink::Upstream;
 
@@ -29,6 +30,7 @@ pub(crate) struct Parts {
     pub(crate) upstream: Upstream,
     pub(crate) cache: Arc<Cache>,
     pub(crate) lease: OwnLease,
+    pub(crate) gate: Gate,
     /// Takes what the kubelet reports of its pods.
     pub(crate) patches: mpsc::Sender<PodPatch>,
     /// Ends the watches, so that their clients go on with the next hub.
@@ -40,6 +42,7 @@ pub(crate) struct Sources {
     server: Arc<Server>,
     live: Arc<Live>,
     cached: Cached,
+    gate: Gate,
     feeds: Feeds,
     lease: OwnLease,
     tokens: TokenIssuer,
@@ -51,19 +54,28 @@ impl Sources {
     /// Also starts the work that they do of their own accord.
     pub(crate) fn start(parts: Parts) -> Self {
         let Parts {
-            upstream, cache, ..
+            upstream,
+            cache,
+            gate,
+            ..
         } = parts;
         let (views, documents) = (&cache.views, &cache.documents);
-        let server = Arc::new(Server::new(upstream.clone(), cache.credentials.clone()));
+        let server = Arc::new(Server::new(
+            upstream.clone(),
+            cache.credentials.clone(),
+            gate.clone(),
+        ));
         let live = Arc::new(Live::new(
             server.clone(),
             cache.objects.clone(),
             views.clone(),
             documents.clone(),
+            gate.clone(),
         ));
         let events = Arc::new(EventQueue::new(server.clone(), cache.outbox.clone()));
         let upkeep = Arc::new(Upkeep {
             upstream: upstream.clone(),
+            settled_uplink: gate.settled_uplink(),
             live: live.clone(),
             views: views.clone(),
             documents: documents.clone(),
@@ -76,13 +88,19 @@ impl Sources {
         });
         Self {
             cached: Cached::new(views.clone(), documents.clone()),
-            feeds: Feeds::new(live.clone(), upstream.state(), parts.closing),
+            feeds: Feeds::new(
+                live.clone(),
+                upstream.state(),
+                gate.settled_uplink(),
+                parts.closing,
+            ),
             lease: parts.lease,
-            tokens: TokenIssuer::new(server.clone(), cache.credentials.clone()),
+            tokens: TokenIssuer::new(server.clone(), cache.credentials.clone(), gate.clone()),
             pods: PodReporter::new(views.clone(), parts.patches),
             server,
             live,
             events,
+            gate,
             cache,
         }
     }
@@ -101,6 +119,12 @@ impl Sources {
             return Ok(Box::pin(self.lease.answer(request, action)).await);
         }
         self.cache.loaded().await;
+        if self.gate.is_closed()
+            && deferral::covers(request)
+            && let Some(answer) = Box::pin(self.deferred(request)).await
+        {
+            return answer;
+        }
         match &request.asks {
             ApiRequest::Get(target) => {
                 let is_cached = || self.cached.get(request, target).is_ok();
@@ -117,6 +141,31 @@ impl Sources {
             ApiRequest::Write(target) => Box::pin(self.write(request, target, payload)).await,
             ApiRequest::Other => Box::pin(self.live.pass_on(request, payload)).await,
         }
+    }
+
+    /// The answer as it would be offline, unless the API server refuses the caller. `None` if the
+    /// cache has nothing that a change could spoil.
+    async fn deferred(&self, request: &Request) -> Option<Result<Answer, Refusal>> {
+        let (scope, options) = match &request.asks {
+            ApiRequest::Get(target) => return self.cached.get(request, target).ok().map(Ok),
+            ApiRequest::List(scope, options) | ApiRequest::Watch(scope, options) => {
+                (scope, options)
+            }
+            _ => return None,
+        };
+        if !(self.cached).has_list(request, scope, &ListOptions::default()) {
+            return None;
+        }
+        // The node loses its right to a Secret with the pod, and that is one of the changes.
+        if !request.caller.is_node()
+            && let Some(refusal) = self.live.refusal_of_list(request, scope).await
+        {
+            return Some(Ok(refusal));
+        }
+        Some(match request.asks {
+            ApiRequest::Watch(..) => self.watch_from_cache(request, scope, options).await,
+            _ => self.cached.list(request, scope, options).await,
+        })
     }
 
     async fn list(
@@ -147,6 +196,15 @@ impl Sources {
         if let Some(reply) = self.live.read(request, is_cached).await {
             return Ok(self.feeds.follow(request, scope, options, reply));
         }
+        self.watch_from_cache(request, scope, options).await
+    }
+
+    async fn watch_from_cache(
+        &self,
+        request: &Request,
+        scope: &Scope,
+        options: &ListOptions,
+    ) -> Result<Answer, Refusal> {
         let opening = self.cached.opening(request, scope, options).await?;
         self.feeds.resume_later(request, scope, options, opening)
     }

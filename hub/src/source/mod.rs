@@ -2,6 +2,7 @@
 
 mod cached;
 mod choice;
+mod deferral;
 mod documents;
 mod events;
 mod feed;

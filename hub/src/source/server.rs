@@ -1,26 +1,35 @@
 //! Sends a request to the API server with its caller's own credential.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use http::StatusCode;
+use parking_lot::Mutex;
 
 use crate::access::Credential;
 use crate::body::{Payload, Reply};
-use crate::cache::Credentials;
+use crate::cache::{Bearer, Credentials};
 use crate::message::Fetched;
 use crate::request::Request;
+use crate::settle::Gate;
+use crate::supervisor;
 use crate::uplink::{self, Channel, Upstream};
 
 pub(super) struct Server {
     upstream: Upstream,
     credentials: Arc<Credentials>,
+    gate: Gate,
+    /// Refused tokens that open the cache until the gate opens.
+    reprieved: Arc<Mutex<HashSet<Bearer>>>,
 }
 
 impl Server {
-    pub(super) fn new(upstream: Upstream, credentials: Arc<Credentials>) -> Self {
+    pub(super) fn new(upstream: Upstream, credentials: Arc<Credentials>, gate: Gate) -> Self {
         Self {
             upstream,
             credentials,
+            gate,
+            reprieved: Arc::default(),
         }
     }
 
@@ -65,8 +74,25 @@ impl Server {
         if let Credential::Bearer(bearer) = request.caller.credential
             && reply.status() == StatusCode::UNAUTHORIZED
         {
-            self.credentials.distrust(bearer);
+            self.distrust(bearer);
         }
         Some(reply)
+    }
+
+    /// A pod's token may have expired in the outage, or died with a deletion that waits. If the
+    /// link goes again before the pod has another, it needs this one for the cache.
+    fn distrust(&self, bearer: Bearer) {
+        if !(self.gate.is_closed() && self.credentials.is_of_own_pod(bearer)) {
+            return self.credentials.distrust(bearer);
+        }
+        if self.reprieved.lock().insert(bearer) {
+            let (gate, credentials) = (self.gate.clone(), self.credentials.clone());
+            let reprieved = self.reprieved.clone();
+            supervisor::short_lived(async move {
+                gate.opened().await;
+                credentials.distrust(bearer);
+                reprieved.lock().remove(&bearer);
+            });
+        }
     }
 }

@@ -16,6 +16,7 @@ use crate::body::Payload;
 use crate::cache::{Credentials, Grant, TokenSpec};
 use crate::message;
 use crate::request::Request;
+use crate::settle::Gate;
 
 /// The life that a repeated token is said to have left. The kubelet then asks again each time it
 /// syncs the pod, and so has a new token soon after the outage.
@@ -29,13 +30,15 @@ pub(super) fn is_request(target: &Target) -> bool {
 pub(super) struct TokenIssuer {
     server: Arc<Server>,
     credentials: Arc<Credentials>,
+    gate: Gate,
 }
 
 impl TokenIssuer {
-    pub(super) fn new(server: Arc<Server>, credentials: Arc<Credentials>) -> Self {
+    pub(super) fn new(server: Arc<Server>, credentials: Arc<Credentials>, gate: Gate) -> Self {
         Self {
             server,
             credentials,
+            gate,
         }
     }
 
@@ -50,7 +53,10 @@ impl TokenIssuer {
         let fetched = self.server.fetch(request, payload).await;
         if let Some(spec) = &spec {
             let status = fetched.as_ref().map(|fetched| fetched.reply.status());
-            if status.is_none_or(message::is_passing_failure)
+            // A pod that the cloud has deleted runs on, and needs a token, until the link has held.
+            let is_deferred = |status: StatusCode| !status.is_success() && self.gate.is_closed();
+            if status
+                .is_none_or(|status| message::is_passing_failure(status) || is_deferred(status))
                 && let Some(grant) = self.credentials.grant(spec)
             {
                 return Ok(repeat(spec, &grant));

@@ -1,4 +1,4 @@
-//! What the hub fetches and collects for its cache while there is an uplink, and only then.
+//! What the hub fetches and collects for its cache while there is an uplink that has held.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use holdfast_wire::accept::{Form, Representation};
 use holdfast_wire::request::ApiRequest;
 use jiff::Timestamp;
 use serde_json::Value;
+use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::documents;
@@ -24,6 +25,7 @@ const AGGREGATED: Representation = Representation {
 
 pub(super) struct Upkeep {
     pub(super) upstream: Upstream,
+    pub(super) settled_uplink: watch::Receiver<Uplink>,
     pub(super) live: Arc<Live>,
     pub(super) views: Arc<Views>,
     pub(super) documents: Arc<Documents>,
@@ -32,7 +34,7 @@ pub(super) struct Upkeep {
 
 impl Upkeep {
     pub(super) async fn run(self: Arc<Self>) {
-        let (hub, mut uplink) = (Request::of_hub(), self.upstream.state());
+        let (hub, mut uplink) = (Request::of_hub(), self.settled_uplink.clone());
         let mut minutes_online = 0;
         while uplink.wait_for(|state| *state == Uplink::Up).await.is_ok() {
             tokio::select! {

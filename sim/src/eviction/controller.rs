@@ -1,6 +1,7 @@
 //! The cloud controller: the real judge and planner, behind watches that lag and writes that race.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use holdfast_core::policy::{
     Candidate, Judge, NodeFacts, NodeReady, NodeState, PodReady, Renewer, Write, choose_voters,
@@ -56,6 +57,10 @@ fn facts(node: &Node) -> NodeFacts {
 impl World {
     pub fn start_controller(&mut self) {
         let mut judge = Judge::default();
+        // One renewal is a flicker, and the second ends a hold.
+        for pool in POOLS {
+            judge.handle_settle(pool, Duration::from_millis(self.timings.interval / 2));
+        }
         for ((name, lease), node) in self.names.iter().zip(&self.api.leases).zip(&self.api.nodes) {
             judge.handle_lease_listed(moment(self.now), name.as_str(), &lease.renewal);
             judge.handle_node(moment(self.now), name.as_str(), facts(node));

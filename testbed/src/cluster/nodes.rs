@@ -81,7 +81,7 @@ impl Cluster {
                 .try_for_each(|name| check_name(name))?;
         }
         for spec in specs {
-            create_pool(&client, spec.pool.as_deref()).await?;
+            create_pool(&client, spec.pool.as_deref(), self.timings().settle()).await?;
             let real = spec.kubelet == Kubelet::Real;
             if real {
                 self.prepare_for_real_nodes().await?;
@@ -183,7 +183,7 @@ impl Cluster {
         pool.map(check_name).transpose()?;
         let mut record = self.disk(name).load()?;
         record.spec.pool = pool.map(str::to_owned);
-        create_pool(&self.client().await?, pool).await?;
+        create_pool(&self.client().await?, pool, self.timings().settle()).await?;
         self.disk(name).save(&record)?;
         self.label(&record.spec).await
     }
@@ -261,7 +261,7 @@ fn takes_pods(node: &Node) -> bool {
         && !taints.any(|taint| taint.key == "node.kubernetes.io/not-ready")
 }
 
-async fn create_pool(client: &Client, name: Option<&str>) -> Result<()> {
+async fn create_pool(client: &Client, name: Option<&str>, settle: Option<String>) -> Result<()> {
     let Some(name) = name else { return Ok(()) };
     let pools = Api::<NodePool>::all(client.clone());
     wait::until(
@@ -279,7 +279,13 @@ async fn create_pool(client: &Client, name: Option<&str>) -> Result<()> {
     match pools
         .create(
             &PostParams::default(),
-            &NodePool::new(name, NodePoolSpec::default()),
+            &NodePool::new(
+                name,
+                NodePoolSpec {
+                    settle,
+                    ..NodePoolSpec::default()
+                },
+            ),
         )
         .await
     {

@@ -61,6 +61,11 @@ impl Timings {
         self.seconds(5, 300)
     }
 
+    /// The `settle` of the pools that the testbed makes; `None` leaves the default.
+    pub fn settle(self) -> Option<String> {
+        (self == Self::Compressed).then(|| "8s".to_owned())
+    }
+
     fn seconds(self, compressed: u64, production: u64) -> Duration {
         Duration::from_secs(match self {
             Self::Compressed => compressed,

@@ -41,6 +41,15 @@ pub(super) enum Event {
     Pool(String, Option<PoolState>),
     /// What a node's hub says of its pool; `None` if it does not answer.
     Hub(String, Option<HubState>),
+    /// A call has ended, with an answer or without.
+    Called(Call, bool),
+}
+
+/// A Service, and the node that it is called from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(super) struct Call {
+    pub service: String,
+    pub node: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -67,6 +67,9 @@ pub struct SoakArgs {
     /// The size of the pool
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u8).range(2..=100))]
     nodes: u8,
+    /// Use real nodes behind bad links, and judge by what their Service's clients see
+    #[arg(long)]
+    bad_links: bool,
     /// Print the faults as a drill file; run nothing
     #[arg(long)]
     show: bool,
@@ -136,7 +139,11 @@ pub async fn run(args: DrillArgs) -> Result<()> {
 /// Runs seeded random faults. It is an error if the promise is broken.
 pub async fn soak(args: SoakArgs) -> Result<()> {
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
-    let text = random::drill(
+    let write = match args.bad_links {
+        true => random::bad_links::drill,
+        false => random::outages::drill,
+    };
+    let text = write(
         seed,
         args.nodes,
         args.duration,

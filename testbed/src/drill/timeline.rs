@@ -135,6 +135,17 @@ pub(super) fn narrate(event: &Event, world: &World) -> Vec<String> {
                 now.addresses.len()
             ))
         }
+        Event::Called(call, answered) if world.answers.get(call) != Some(answered) => {
+            let verb = if *answered {
+                "answers"
+            } else {
+                "does not answer"
+            };
+            Some(format!(
+                "service {} {verb} from {}",
+                call.service, call.node
+            ))
+        }
         Event::Slice(name, now) => return endpoint_news(world.slices.get(name), now.as_ref()),
         _ => None,
     };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::file::{Action, Agent, Verb};
-use super::history::{Event, HubState, LeaseState, NodeState, PodState, PoolState};
+use super::history::{Call, Event, HubState, LeaseState, NodeState, PodState, PoolState};
 use crate::Limit;
 
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,8 @@ pub(super) struct World {
     pub slices: BTreeMap<String, BTreeMap<String, String>>,
     pub pools: BTreeMap<String, PoolState>,
     pub hubs: BTreeMap<String, HubState>,
+    /// Whether the latest of each call was answered.
+    pub answers: BTreeMap<Call, bool>,
     /// The tolerations that each pod was created with.
     pub first_tolerations: BTreeMap<String, BTreeSet<String>>,
     pub retired: BTreeSet<String>,
@@ -117,6 +119,9 @@ impl World {
                         ..Host::default()
                     },
                 );
+            }
+            Event::Called(call, answered) => {
+                self.answers.insert(call.clone(), *answered);
             }
             Event::Started { replicas } => self.replicas = Some(*replicas),
             Event::Began(action, nodes) => self.begin(action, nodes),

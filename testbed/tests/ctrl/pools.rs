@@ -17,6 +17,7 @@ async fn a_bad_pool_is_refused_with_its_field() -> Result<()> {
         (json!({"maxHold": "0s"}), "spec.maxHold"),
         (json!({"maxHold": "-1h"}), "spec.maxHold"),
         (json!({"maxHold": 60}), "spec.maxHold"),
+        (json!({"settle": "soon"}), "positive duration"),
         (json!({"autonomy": "off"}), "spec.autonomy"),
         (json!({"nodeSelector": {}}), "would take every node"),
         (

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::at;
 use crate::policy::{
-    Autonomy, Hold, Judge, Loss, NodeFacts, PoolRules, Record, Recorded, Renewal, Renewer, Verdict,
+    Autonomy, DEFAULT_SETTLE, Hold, Judge, Loss, NodeFacts, PoolRules, Record, Recorded, Renewal,
+    Renewer, Verdict,
 };
 
 const DEAD: Verdict = Verdict::Lost(Loss::Dead);
@@ -122,6 +123,39 @@ fn only_a_peer_that_could_have_delegated_and_knows_nothing_is_a_witness() {
             DARK,
             "{peer:?}"
         );
+    }
+}
+
+#[test]
+fn a_lost_nodes_kubelet_that_makes_a_pod_ready_is_given_time_to_renew() {
+    let recording = |loss| NodeFacts {
+        ready_unknown: true,
+        record: Some(Record {
+            state: Recorded::Lost(loss),
+            since: at(117),
+            excluded: true,
+        }),
+        ..member()
+    };
+    for (loss, peer) in [(Loss::Dead, Some(own())), (Loss::HoldExpired, None)] {
+        let mut court = Court::warm(member());
+        let rules = PoolRules {
+            autonomy: true,
+            max_hold: Some(Duration::from_secs(60)),
+        };
+        court.judge.handle_pool("site", rules);
+        assert_eq!(court.run(200, None, peer.clone()), Verdict::Lost(loss));
+        court.judge.handle_pod_revived(at(200), "x");
+        assert_eq!(
+            court.run(201, None, peer.clone()),
+            Verdict::Lost(loss),
+            "a hold's own write"
+        );
+
+        court.judge.handle_node(at(201), "x", recording(loss));
+        court.judge.handle_pod_revived(at(201), "x");
+        assert_eq!(court.run(218, None, peer.clone()), Verdict::Undecided);
+        assert_eq!(court.run(230, None, peer), Verdict::Lost(loss));
     }
 }
 
@@ -277,4 +311,65 @@ fn a_loss_ends_when_the_kubelet_reports_or_the_leader_withdraws_it() {
         court.judge.handle_node(at(1000), "x", news);
         assert_eq!(court.run(1100, None, None), DARK);
     }
+}
+
+/// The pool settles for a minute, and holds for `max_hold` seconds. It has been dark from 117 to 200.
+fn held_in_the_dark(max_hold: u64) -> Court {
+    let mut court = Court::warm(member());
+    let rules = PoolRules {
+        max_hold: Some(Duration::from_secs(max_hold)),
+        ..PoolRules::default()
+    };
+    court.judge.handle_pool("site", rules);
+    court.judge.handle_settle("site", DEFAULT_SETTLE);
+    assert_eq!(court.run(200, None, None), DARK);
+    let mut facts = recorded(Recorded::Held(Hold::PoolDisconnected));
+    facts.record.as_mut().unwrap().since = at(117);
+    court.judge.handle_node(at(200), "x", facts);
+    court
+}
+
+fn away_since(court: &Court) -> Option<crate::Moment> {
+    let ruling = court.judge.ruling(at(court.second), "x");
+    ruling.unwrap().away_since
+}
+
+#[test]
+fn a_flicker_does_not_restart_the_limit_on_a_hold() {
+    let mut court = held_in_the_dark(300);
+    assert_eq!(court.run(260, Some(own()), None), Verdict::Connected);
+    assert_eq!(away_since(&court), Some(at(117)));
+    assert_eq!(court.run(300, None, None), DARK);
+    assert_eq!(court.run(330, Some(own()), None), Verdict::Connected);
+    assert_eq!(court.run(416, None, None), DARK);
+    assert_eq!(court.run(417, None, None), Verdict::Lost(Loss::HoldExpired));
+}
+
+#[test]
+fn a_link_that_holds_ends_the_absence_even_past_the_limit() {
+    let mut court = held_in_the_dark(120);
+    assert_eq!(court.run(269, Some(own()), None), Verdict::Connected);
+    assert_eq!(away_since(&court), Some(at(117)));
+    assert_eq!(court.run(270, Some(own()), None), Verdict::Connected);
+    assert_eq!(away_since(&court), None);
+}
+
+#[test]
+fn an_absence_too_short_for_a_hold_ends_with_one_renewal() {
+    let mut court = Court::warm(member());
+    court.judge.handle_settle("site", DEFAULT_SETTLE);
+    court.run(110, Some(Renewer::Peer), None);
+    assert_eq!(away_since(&court), Some(at(110)));
+    court.run(120, Some(own()), None);
+    assert_eq!(away_since(&court), None);
+}
+
+#[test]
+fn a_controller_that_starts_during_a_flicker_takes_the_start_from_the_record() {
+    let held = recorded(Recorded::Held(Hold::PoolDisconnected));
+    let mut court = Court::started(1000, held, own());
+    court.judge.handle_settle("site", DEFAULT_SETTLE);
+    court.run(1010, Some(own()), None);
+    assert_eq!(court.run(1100, None, None), DARK);
+    assert_eq!(away_since(&court), Some(at(100)));
 }

@@ -1,5 +1,6 @@
 mod judge;
 mod planner;
+mod settling;
 mod voters;
 
 fn at(second: u64) -> crate::Moment {

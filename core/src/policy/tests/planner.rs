@@ -158,6 +158,15 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 3000, failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
+    fn a_hold_stands_while_the_link_settles(start in worlds()) {
+        let mut world = start.finish(HELD);
+        world.reconnect();
+        world.node.tainted = false;
+        let settling = Ruling { verdict: Verdict::Connected, away_since: Some(at(0)) };
+        prop_assert_eq!(plan(at(100), settling, &world.node, &world.pods), []);
+    }
+
+    #[test]
     fn any_half_done_work_is_harmless_and_can_be_finished(start in worlds(), history in histories()) {
         let mut world = start.clone();
         for (verdict, choices) in history {

@@ -1,4 +1,5 @@
 mod delegation;
 mod leadership;
 mod peers;
+mod reprieve;
 mod site;

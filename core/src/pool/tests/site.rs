@@ -36,6 +36,8 @@ pub struct Host {
     pub saved: Option<Saved>,
     pub powered: bool,
     pub kubelet: bool,
+    /// Whether the kubelet's port answers although `powered` or `kubelet` is false.
+    pub port_answers: bool,
     pub uplink: bool,
     pub writes_fail: bool,
     pub segment: u8,
@@ -48,6 +50,7 @@ pub struct Site {
     pub renewals: Vec<(Moment, usize, usize)>,
     pub messages: usize,
     pub saves: usize,
+    pub knocks: usize,
     ticks: u32,
 }
 
@@ -69,6 +72,7 @@ impl Site {
                 saved: None,
                 powered: true,
                 kubelet: true,
+                port_answers: false,
                 uplink: true,
                 writes_fail: false,
                 segment: 0,
@@ -81,6 +85,7 @@ impl Site {
             renewals: Vec::new(),
             messages: 0,
             saves: 0,
+            knocks: 0,
             ticks: 0,
         };
         site.run(20);
@@ -176,6 +181,14 @@ impl Site {
             .count()
             > 0
         {}
+        for from in 0..self.hosts.len() {
+            for to in self.hosts[from].hub.poll_knocks(self.now) {
+                self.knocks += 1;
+                if self.hosts[index_of(&to)].port_answers {
+                    self.hosts[from].hub.handle_knock_answered(self.now, &to);
+                }
+            }
+        }
     }
 
     fn reachable(&mut self, from: usize, to: &NodeName) -> Option<usize> {

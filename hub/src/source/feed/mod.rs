@@ -3,6 +3,7 @@
 //! Its reader pulls the events, so nothing is read ahead for a slow one.
 
 mod follower;
+mod last_deletions;
 mod opening;
 mod stream;
 mod upstream_watch;

@@ -18,12 +18,15 @@ use crate::body::Reply;
 use crate::message;
 use crate::request::Request;
 use crate::source::cached::Opening;
+use crate::source::deferral;
 use crate::source::live::Live;
 use crate::uplink::Uplink;
 
 pub(in crate::source) struct Feeds {
     live: Arc<Live>,
     uplink: Receiver<Uplink>,
+    /// What the feeds wait for whose changes are deferred.
+    settled_uplink: Receiver<Uplink>,
     closing: CancellationToken,
 }
 
@@ -31,11 +34,13 @@ impl Feeds {
     pub(in crate::source) fn new(
         live: Arc<Live>,
         uplink: Receiver<Uplink>,
+        settled_uplink: Receiver<Uplink>,
         closing: CancellationToken,
     ) -> Self {
         Self {
             live,
             uplink,
+            settled_uplink,
             closing,
         }
     }
@@ -59,7 +64,14 @@ impl Feeds {
         let (head, body) = reply.into_parts();
         let upstream = UpstreamWatch::new(body, inflater, representation.encoding);
         let events = Events {
-            frames: self.frames(reader, scope, options, representation, Some(upstream)),
+            frames: self.frames(
+                request,
+                reader,
+                scope,
+                options,
+                representation,
+                Some(upstream),
+            ),
             representation,
             to_convert: None,
         };
@@ -83,7 +95,7 @@ impl Feeds {
         };
         let reader = reader.ok_or(Refusal::NotCached)?;
         let mut events = Events {
-            frames: self.frames(reader, scope, &options, representation, None),
+            frames: self.frames(request, reader, scope, &options, representation, None),
             representation,
             to_convert: None,
         };
@@ -102,15 +114,19 @@ impl Feeds {
 
     fn frames(
         &self,
+        request: &Request,
         reader: Request,
         scope: &Scope,
         options: &ListOptions,
         representation: Representation,
         upstream: Option<UpstreamWatch>,
     ) -> Frames {
-        let (live, uplink) = (self.live.clone(), self.uplink.clone());
+        let uplink = match deferral::covers(request) {
+            true => self.settled_uplink.clone(),
+            false => self.uplink.clone(),
+        };
         let mut feed = Box::new(Feed::new(
-            live,
+            self.live.clone(),
             uplink,
             reader,
             scope,

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tower::BoxError;
 
 use super::follower::Follower;
+use super::last_deletions::LastDeletions;
 use super::upstream_watch::{Piece, UpstreamWatch};
 use crate::answer::{Frame, Notice};
 use crate::cache::{Source, ViewKey};
@@ -37,6 +38,7 @@ pub(super) struct Feed {
     bookmarks: bool,
     deadline: Instant,
     follower: Follower,
+    last_deletions: LastDeletions,
     state: State,
     /// Whether to see, before the next event, that the view is there.
     must_check_view: bool,
@@ -74,6 +76,7 @@ impl Feed {
             deadline: Instant::now() + options.timeout.unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT),
             bookmarks: options.bookmarks,
             scope: scope.clone(),
+            last_deletions: LastDeletions::default(),
             state: State::Parked,
             must_check_view: false,
             failures: 0,
@@ -112,7 +115,11 @@ impl Feed {
                 }
             };
             match piece {
-                Ok(Piece::Whole(frame)) => return Some(Ok(self.deliver(frame))),
+                Ok(Piece::Whole(frame)) => {
+                    if let Some(frame) = self.deliver(frame) {
+                        return Some(Ok(frame));
+                    }
+                }
                 Ok(Piece::Unframed(bytes)) => {
                     self.follower.lose_track();
                     return Some(Ok(Frame::Opaque(bytes)));
@@ -125,19 +132,24 @@ impl Feed {
         }
     }
 
-    fn deliver(&mut self, frame: bytes::Bytes) -> Frame {
+    /// `None` if the reader has had it.
+    fn deliver(&mut self, frame: bytes::Bytes) -> Option<Frame> {
         let encoding = self.representation.encoding;
         self.failures = 0;
         if let Some(notice) = Notice::read(encoding, &frame) {
+            let item = &notice.item;
+            if !(self.last_deletions).is_news(notice.change, &item.key, item.version) {
+                return None;
+            }
             self.follower.follow(&notice);
             self.must_check_view |= notice.ends_initial_events();
-            return Frame::Event(notice);
+            return Some(Frame::Event(notice));
         }
         match Event::parse(encoding, &frame) {
             Ok(event) if event.change == Change::Error => self.state = State::Ended,
             _ => self.follower.lose_track(),
         }
-        Frame::Opaque(frame)
+        Some(Frame::Opaque(frame))
     }
 
     /// A client does not list again just because its hub is new, was killed before it had saved,
@@ -191,7 +203,7 @@ impl Feed {
         let target = format!(
             "{}&watch=true&resourceVersion={}&allowWatchBookmarks={}&timeoutSeconds={}",
             self.scope.list_target(),
-            self.follower.position()?,
+            self.last_deletions.resume_from(self.follower.position()?),
             self.bookmarks,
             left.as_secs().max(1),
         );

@@ -21,6 +21,7 @@ use crate::body::Payload;
 use crate::heartbeat::{Outcome, ProxyEnd, Renewal};
 use crate::message::{self, Fetched};
 use crate::request::Request;
+use crate::settle::Gate;
 use crate::supervisor;
 use crate::uplink::Channel;
 
@@ -33,6 +34,7 @@ pub(crate) struct OwnLease {
     courier: Arc<Courier>,
     memory: Arc<Memory>,
     heartbeat: ProxyEnd,
+    gate: Gate,
     room: Arc<Semaphore>,
 }
 
@@ -43,6 +45,7 @@ impl OwnLease {
         state_dir: &Path,
         channel: Channel,
         heartbeat: ProxyEnd,
+        gate: Gate,
     ) -> Self {
         let memory = Arc::new(Memory::new(node_name, state_dir));
         Self {
@@ -53,6 +56,7 @@ impl OwnLease {
             }),
             memory,
             heartbeat,
+            gate,
             room: Arc::new(Semaphore::new(MOST_UNDER_WAY)),
         }
     }
@@ -128,12 +132,16 @@ impl OwnLease {
         let is_behind = self.room.available_permits() < MOST_UNDER_WAY;
         let place = self.room.clone().try_acquire_owned().ok()?;
         let (courier, head, action) = (self.courier.clone(), head.clone(), action.clone());
+        let gate = self.gate.clone();
         let work = async move {
             let _place = place;
             let fetched = courier.deliver(head, &action, is_behind).await;
             let status = fetched.as_ref().map(|fetched| fetched.reply.status());
             let outcome = match (action, status) {
-                (Action::Renew(..), Some(status)) if status.is_success() => Outcome::Stored,
+                (Action::Renew(.., facts), Some(status)) if status.is_success() => {
+                    gate.note_renewal(courier.memory.duration(Some(&facts)));
+                    Outcome::Stored
+                }
                 (Action::Read, Some(StatusCode::OK | StatusCode::NOT_FOUND)) => return fetched,
                 _ => Outcome::NotStored,
             };

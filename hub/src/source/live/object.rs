@@ -12,7 +12,7 @@ use crate::body::Payload;
 use crate::cache::Identity;
 use crate::message::Fetched;
 use crate::request::Request;
-use crate::source::documents;
+use crate::source::{deferral, documents};
 
 /// The object in a response.
 struct Found {
@@ -62,8 +62,13 @@ impl Live {
         payload: Payload,
     ) -> Result<Answer, Refusal> {
         let reply = self.send(request, payload).await?;
-        let changes_object =
-            reply.status().is_success() && matches!(target.subresource.as_str(), "" | "status");
+        // The answer to a status patch is the whole pod, with any deletion that waits.
+        let is_deferred = request.caller.is_node()
+            && self.gate.is_closed()
+            && deferral::covers_for_node(&target.resource);
+        let changes_object = !is_deferred
+            && reply.status().is_success()
+            && matches!(target.subresource.as_str(), "" | "status");
         let Some(identity) = request.caller.identity().filter(|_| changes_object) else {
             return Ok(reply.into());
         };

@@ -9,6 +9,7 @@ use crate::body::{Payload, Reply};
 use crate::cache::{Documents, Objects, Views};
 use crate::message::Fetched;
 use crate::request::Request;
+use crate::settle::Gate;
 use crate::source::documents;
 use crate::source::refusals::Refusals;
 use crate::source::server::Server;
@@ -19,6 +20,7 @@ pub(in crate::source) struct Live {
     pub(in crate::source) objects: Arc<Objects>,
     pub(in crate::source) views: Arc<Views>,
     pub(super) documents: Arc<Documents>,
+    pub(super) gate: Gate,
 }
 
 impl Live {
@@ -27,6 +29,7 @@ impl Live {
         objects: Arc<Objects>,
         views: Arc<Views>,
         documents: Arc<Documents>,
+        gate: Gate,
     ) -> Self {
         Self {
             refusals: Refusals::new(server.clone(), views.clone(), documents.clone()),
@@ -34,6 +37,7 @@ impl Live {
             objects,
             views,
             documents,
+            gate,
         }
     }
 
@@ -75,7 +79,9 @@ impl Live {
     }
 
     async fn heed(&self, request: &Request, status: StatusCode) {
-        if status == StatusCode::FORBIDDEN {
+        // The node's rights follow its pods, whose deletion it has not been shown yet.
+        let is_deferred = || request.caller.is_node() && self.gate.is_closed();
+        if status == StatusCode::FORBIDDEN && !is_deferred() {
             Box::pin(self.refusals.heed(request)).await;
         }
     }

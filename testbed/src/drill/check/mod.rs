@@ -2,17 +2,19 @@
 
 mod figures;
 mod promise;
+mod service;
 mod soundness;
 pub(super) mod state;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub(super) use soundness::{faults_took_effect, longest_heartbeat_delay, no_gaps};
 
 use super::cast::Cast;
-use super::file::{Expectation, Pace, Record};
+use super::file::{Expectation, Nodes, Pace, Record};
 use super::history::{Entry, Event, Purpose, replay};
 use super::world::World;
 
@@ -40,14 +42,39 @@ pub(super) fn judge(
     cast: &Cast,
     pace: Pace,
 ) -> Finding {
-    let (nodes, record) = match expectation {
-        Expectation::Each(nodes, record) => (nodes, *record),
-        Expectation::Promise => return promise::holds(history, pace).into(),
-        Expectation::UnreadyStayUnready => return unready_stay_unready(history).into(),
-        Expectation::NewLeaderWithin(limit) => {
-            return at_most(figures::leader_change(history), limit.at(pace));
+    match expectation {
+        Expectation::Each(nodes, record) => {
+            let worst = match record {
+                Record::EndpointsOutlast(_) => Ord::min,
+                _ => Ord::max,
+            };
+            judge_each(nodes, history, cast, worst, |node| {
+                judge_node(*record, node, history, pace)
+            })
         }
-    };
+        Expectation::Answers {
+            service,
+            from,
+            longest_gap,
+        } => judge_each(from, history, cast, Ord::max, |node| {
+            answers(service, node, history, longest_gap.at(pace))
+        }),
+        Expectation::Promise => promise::holds(history, pace).into(),
+        Expectation::UnreadyStayUnready => unready_stay_unready(history).into(),
+        Expectation::NewLeaderWithin(limit) => {
+            at_most(figures::leader_change(history), limit.at(pace))
+        }
+    }
+}
+
+/// `worst` picks the one of two nodes' figures that is reported.
+fn judge_each(
+    nodes: &Nodes,
+    history: &[Entry],
+    cast: &Cast,
+    worst: fn(Duration, Duration) -> Duration,
+    judge_one: impl Fn(&str) -> Finding,
+) -> Finding {
     let mut world = World::default();
     for entry in history {
         world.apply(&entry.event);
@@ -56,15 +83,9 @@ pub(super) fn judge(
         Ok(nodes) => nodes,
         Err(why) => return Err(why).into(),
     };
-    let findings: Vec<Finding> = nodes
-        .iter()
-        .map(|node| judge_node(record, node, history, pace))
-        .collect();
+    let findings: Vec<Finding> = nodes.iter().map(|node| judge_one(node)).collect();
     let figures = findings.iter().filter_map(|finding| finding.figure);
-    let figure = match record {
-        Record::EndpointsOutlast(_) => figures.min(),
-        _ => figures.max(),
-    };
+    let figure = figures.reduce(worst);
     let mut breaches = nodes
         .iter()
         .zip(findings)
@@ -79,6 +100,7 @@ fn judge_node(record: Record, node: &str, history: &[Entry], pace: Pace) -> Find
     match record {
         Record::PodsKept => never(&[Harm::Evicted, Harm::Unready], node, history).into(),
         Record::NeverEvicted => never(&[Harm::Evicted], node, history).into(),
+        Record::UnreadyOnce => unready_once(node, history).into(),
         Record::EndpointsKept => never(&[Harm::LeftEndpoints], node, history).into(),
         Record::Rescheduled => rescheduled(node, history).into(),
         Record::StaysReady => stays_ready(node, history).into(),
@@ -93,6 +115,16 @@ fn judge_node(record: Record, node: &str, history: &[Entry], pace: Pace) -> Find
                 took > limit.at(pace)
             })
         }
+    }
+}
+
+fn answers(service: &str, node: &str, history: &[Entry], limit: Duration) -> Finding {
+    match service::longest_gap(service, node, history) {
+        Ok((gap, from)) => Finding {
+            breach: (gap > limit).then(|| format!("no answer for {gap:.1?}, from {from:.1?}")),
+            figure: Some(gap),
+        },
+        Err(why) => Err(why).into(),
     }
 }
 
@@ -165,6 +197,21 @@ fn never(forbidden: &[Harm], node: &str, history: &[Entry]) -> Result<(), String
         Some((_, what)) => Err(what),
         None if served => Ok(()),
         None => Err("it never had a ready pod to keep".to_owned()),
+    }
+}
+
+fn unready_once(node: &str, history: &[Entry]) -> Result<(), String> {
+    let mut lapses = BTreeMap::<String, u32>::new();
+    replay(history, |entry, before, after| {
+        let harms = harms(node, entry, before, after);
+        if let (Event::Pod(name, _), [(Harm::Unready, _)]) = (&entry.event, &harms[..]) {
+            *lapses.entry(name.clone()).or_default() += 1;
+        }
+    });
+    match lapses.into_iter().max_by_key(|(_, count)| *count) {
+        None => Err("no pod turned unready".to_owned()),
+        Some((_, 1)) => Ok(()),
+        Some((pod, count)) => Err(format!("pod {pod} turned unready {count} times")),
     }
 }
 

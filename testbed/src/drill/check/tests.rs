@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::drill::file::{Action, Agent, Drill, Step, Verb};
-use crate::drill::history::{HubState, LeaseState, NodeState, PodState};
+use crate::drill::history::{Call, HubState, LeaseState, NodeState, PodState};
 
 const NODES: [&str; 3] = ["edge-1", "edge-2", "edge-3"];
 const PACE: Pace = Pace {
@@ -105,6 +105,18 @@ impl Story {
                 }),
             ),
         )
+    }
+
+    /// A call to `shop` each second from the first: `+` is answered, `-` is not, `.` is not made.
+    fn calls(self, node: &str, outcomes: &str) -> Self {
+        let call = Call {
+            service: "shop".into(),
+            node: node.into(),
+        };
+        let made = (1..).zip(outcomes.chars()).filter(|(_, sign)| *sign != '.');
+        made.fold(self, |story, (second, sign)| {
+            story.at(second, Event::Called(call.clone(), sign == '+'))
+        })
     }
 
     fn finding(&self, step: &str) -> Finding {
@@ -393,4 +405,45 @@ fn clean_means_nothing_of_ours_is_left() {
             pod.tolerations = ["unreachable".into()].into()
         })
         .fails(claim, "tolerates");
+}
+
+#[test]
+fn a_service_must_answer_from_the_start_to_the_end() {
+    let answers = "check the service shop answers from edge-1 with no gap over 3s";
+    let story = |outcomes| {
+        Story::new()
+            .calls("edge-1", outcomes)
+            .lease(8, "edge-2", None)
+    };
+    story("++++++++").passes(answers);
+    story("++--++-+").passes(answers);
+    assert_eq!(
+        story("++--++-+").finding(answers).figure,
+        Some(Duration::from_secs(3))
+    );
+    for (outcomes, reason) in [
+        ("++---+++", "edge-1: no answer for 4.0s, from 2.0s"),
+        ("---+++++", "no answer for 4.0s, from 0.0"),
+        ("++++----", "no answer for 4.0s, from 4.0s"),
+        ("++...+++", "no answer for 4.0s, from 2.0s"),
+        ("+++.....", "no answer for 5.0s, from 3.0s"),
+        ("--------", "shop answered none of 8 calls"),
+        ("........", "it made no call to shop"),
+    ] {
+        story(outcomes).fails(answers, reason);
+    }
+}
+
+#[test]
+fn only_the_named_service_and_node_count_and_only_after_the_start() {
+    let story = Story::new().calls("edge-1", "+++");
+    let check = |service, nodes| {
+        format!("check the service {service} answers from {nodes} with no gap over 1m")
+    };
+    story.passes(&check("shop", "edge-1"));
+    story.fails(&check("db", "edge-1"), "it made no call to db");
+    story.fails(&check("shop", "all"), "edge-2: it made no call");
+    let early = Story(Vec::new()).calls("edge-1", "+++");
+    let early = early.at(4, Event::Started { replicas: 3 });
+    early.fails(&check("shop", "edge-1"), "it made no call");
 }

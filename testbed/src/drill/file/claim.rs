@@ -30,6 +30,11 @@ pub(in crate::drill) enum Standing {
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::drill) enum Expectation {
     Each(Nodes, Record),
+    Answers {
+        service: String,
+        from: Nodes,
+        longest_gap: Span,
+    },
     NewLeaderWithin(Span),
     UnreadyStayUnready,
     Promise,
@@ -40,6 +45,7 @@ pub(in crate::drill) enum Expectation {
 pub(in crate::drill) enum Record {
     PodsKept,
     NeverEvicted,
+    UnreadyOnce,
     EndpointsKept,
     Rescheduled,
     StaysReady,
@@ -91,12 +97,14 @@ pub(super) const STATES: &[Form<State>] = &[
 pub(super) const EXPECTATIONS: &[Form<Expectation>] = &[
     of_nodes!("the pods on NODES are kept", Expectation::Each, Record::PodsKept),
     of_nodes!("the pods on NODES are never evicted", Expectation::Each, Record::NeverEvicted),
+    of_nodes!("the pods on NODES turn unready once", Expectation::Each, Record::UnreadyOnce),
     of_nodes!("the pods on NODES are rescheduled", Expectation::Each, Record::Rescheduled),
     of_nodes!("the endpoints on NODES are kept", Expectation::Each, Record::EndpointsKept),
     of_nodes!("NODES stays ready", Expectation::Each, Record::StaysReady),
     timed!("the lease of NODES is renewed every DURATION", Record::RenewedEvery),
     timed!("the endpoints on NODES go within DURATION", Record::EndpointsGoWithin),
     timed!("the endpoints on NODES outlast DURATION", Record::EndpointsOutlast),
+    Form { pattern: "the service NAME answers from NODES with no gap over DURATION", meaning: |w, scope| Ok(Expectation::Answers { service: w[0].to_owned(), from: scope.nodes(w[1])?, longest_gap: Span::parse(w[2])? }) },
     Form { pattern: "a new leader takes over within DURATION", meaning: |w, _| Span::parse(w[0]).map(Expectation::NewLeaderWithin) },
     Form { pattern: "the unready pods stay unready", meaning: |_, _| Ok(Expectation::UnreadyStayUnready) },
     Form { pattern: "the promise holds", meaning: |_, _| Ok(Expectation::Promise) },

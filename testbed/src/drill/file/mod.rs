@@ -99,6 +99,20 @@ impl Drill {
         Ok(drill)
     }
 
+    /// The Services that it expects to answer, and from where.
+    pub fn services_called(&self) -> impl Iterator<Item = (&str, &Nodes)> {
+        let checks = self.steps.iter().filter_map(|step| match &step.meaning {
+            Step::Check(expectation) => Some(expectation),
+            _ => None,
+        });
+        let at_the_end = self.expectations.iter().chain(&self.targets);
+        let all = checks.chain(at_the_end.map(|line| &line.meaning));
+        all.filter_map(|expectation| match expectation {
+            Expectation::Answers { service, from, .. } => Some((service.as_str(), from)),
+            _ => None,
+        })
+    }
+
     /// Whether other drills must keep off its control plane.
     pub fn needs_own_control_plane(&self) -> bool {
         let disturbs = |step: &Line<Step>| {

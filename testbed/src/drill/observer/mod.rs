@@ -1,5 +1,6 @@
-//! Watches a drill's objects as an administrator, and asks its hubs who leads.
+//! Watches a drill's objects as an administrator, asks its hubs who leads, and calls its Services.
 
+mod caller;
 mod digest;
 mod recorder;
 mod watch;
@@ -22,7 +23,7 @@ pub(super) use recorder::Recorder;
 use watch::Change;
 
 use super::file::Agent;
-use super::history::Event;
+use super::history::{Call, Event};
 use super::names::Names;
 use super::world::World;
 use crate::{Cluster, wait};
@@ -87,6 +88,11 @@ impl Observer {
             self.names.clone(),
             self.recorder.clone(),
         ));
+    }
+
+    pub fn keep_calling(&mut self, cluster: Cluster, call: Call, url: String) {
+        let (host, recorder) = (self.names.on_cluster(&call.node), self.recorder.clone());
+        (self.tasks).spawn(caller::keep_calling(cluster, host, call, url, recorder));
     }
 
     /// Waits until the history has reached the present, so that a verdict rests on all of it.

@@ -8,7 +8,7 @@ use holdfast_proto::names::{
 };
 
 use crate::drill::file::Agent;
-use crate::drill::history::{Entry, Event, replay};
+use crate::drill::history::{Call, Entry, Event, replay};
 use crate::drill::world::{Host, World};
 
 pub(super) const TRACKS: [&str; 6] = [
@@ -53,6 +53,8 @@ pub(super) struct Lanes {
     pub start: f64,
     /// With `edge-2` before `edge-10`.
     pub nodes: Vec<(String, Lane)>,
+    /// What the callers of Services saw.
+    pub calls: BTreeMap<Call, Vec<Stretch>>,
 }
 
 type State = (Shade, String);
@@ -62,6 +64,7 @@ impl Lanes {
     pub fn of(history: &[Entry], end: f64, lease_duration: f64) -> Option<Self> {
         let mut start = None;
         let mut lanes = BTreeMap::<String, Lane>::new();
+        let mut calls = BTreeMap::<Call, Vec<Stretch>>::new();
         replay(history, |entry, before, world| {
             let from = entry.at.as_secs_f64();
             start.get_or_insert(from);
@@ -72,14 +75,16 @@ impl Lanes {
             }
             for (node, lane) in &mut lanes {
                 let states = Lane::states(node, world);
-                for (track, (shade, text)) in lane.tracks.iter_mut().zip(states) {
-                    if track
-                        .last()
-                        .is_none_or(|last| (last.shade, &last.text) != (shade, &text))
-                    {
-                        track.push(Stretch { from, shade, text });
-                    }
+                for (track, state) in lane.tracks.iter_mut().zip(states) {
+                    extend(track, from, state);
                 }
+            }
+            for (call, answered) in &world.answers {
+                let state = match answered {
+                    true => (Shade::Well, "answers".to_owned()),
+                    false => (Shade::Gone, "no answer".to_owned()),
+                };
+                extend(calls.entry(call.clone()).or_default(), from, state);
             }
         });
         let start = start?;
@@ -88,7 +93,17 @@ impl Lanes {
         }
         let mut nodes: Vec<_> = lanes.into_iter().collect();
         nodes.sort_by_key(|(node, _)| node.len());
-        Some(Self { start, nodes })
+        Some(Self {
+            start,
+            nodes,
+            calls,
+        })
+    }
+}
+
+fn extend(track: &mut Vec<Stretch>, from: f64, (shade, text): State) {
+    if (track.last()).is_none_or(|last| (last.shade, &last.text) != (shade, &text)) {
+        track.push(Stretch { from, shade, text });
     }
 }
 

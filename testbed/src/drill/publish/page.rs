@@ -2,8 +2,9 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::lanes::{LEASE_TRACK, Lane, Lanes, Shade, TRACKS};
+use super::lanes::{LEASE_TRACK, Lane, Lanes, Shade, Stretch, TRACKS};
 use crate::Timings;
+use crate::drill::history::Call;
 use crate::drill::report::{DrillReport, Outcome, Report, Verdict};
 use crate::drill::timeline::{Said, Tone};
 
@@ -191,6 +192,7 @@ fn chart(lanes: &Lanes, steps: &[&Said], axis: Axis) -> Markup {
                 }
             }
             div .lanes {
+                @for (call, track) in &lanes.calls { (service_lane(call, track, axis)) }
                 @for (node, tracks) in &lanes.nodes { (lane(node, tracks, axis)) }
                 div .plot .rules {
                     @for step in steps { i style=(axis.place(step.at.as_secs_f64())) {} }
@@ -212,18 +214,34 @@ fn lane(node: &str, lane: &Lane, axis: Axis) -> Markup {
             @for (index, (name, track)) in TRACKS.iter().zip(&lane.tracks).enumerate() {
                 span .name { (name) }
                 div .track {
-                    @let ends = track.iter().skip(1).map(|next| next.from).chain([axis.end]);
-                    @for (stretch, to) in track.iter().zip(ends).filter(|(stretch, _)| !stretch.text.is_empty()) {
-                        @let width = 100.0 * (axis.share(to) - axis.share(stretch.from));
-                        span class=(class(stretch.shade))
-                            style=(format!("{};width:{width:.2}%", axis.place(stretch.from)))
-                            title=(format!("{}, {:.1} s to {to:.1} s", stretch.text, stretch.from)) { span { (stretch.text) } }
-                    }
+                    (stretches(track, axis))
                     @if index == LEASE_TRACK {
                         @for at in &lane.renewals { i .renewal style=(axis.place(*at)) {} }
                     }
                 }
             }
+        }
+    }
+}
+
+fn service_lane(call: &Call, track: &[Stretch], axis: Axis) -> Markup {
+    html! {
+        div .lane .service {
+            h4 { (call.service) small { "Service" } }
+            span .name { "from " (call.node) }
+            div .track { (stretches(track, axis)) }
+        }
+    }
+}
+
+fn stretches(track: &[Stretch], axis: Axis) -> Markup {
+    html! {
+        @let ends = track.iter().skip(1).map(|next| next.from).chain([axis.end]);
+        @for (stretch, to) in track.iter().zip(ends).filter(|(stretch, _)| !stretch.text.is_empty()) {
+            @let width = 100.0 * (axis.share(to) - axis.share(stretch.from));
+            span class=(class(stretch.shade))
+                style=(format!("{};width:{width:.2}%", axis.place(stretch.from)))
+                title=(format!("{}, {:.1} s to {to:.1} s", stretch.text, stretch.from)) { span { (stretch.text) } }
         }
     }
 }

@@ -240,3 +240,27 @@ fn a_bad_path_is_refused_before_the_run_and_harms_no_drill_file() {
     }
     assert_eq!(std::fs::read_to_string(drill).unwrap(), "version: 1");
 }
+
+#[test]
+fn a_service_has_a_lane_of_what_its_caller_saw() {
+    let call = crate::drill::history::Call {
+        service: "db".into(),
+        node: "edge-1".into(),
+    };
+    let mut report = report("edge-1");
+    let history = &mut report.drills[0].story.history;
+    history.extend(
+        [(34, true), (35, true), (36, false), (38, true)].map(|(at, answered)| Entry {
+            at: Duration::from_secs(at),
+            event: Event::Called(call.clone(), answered),
+        }),
+    );
+    let page = super::page::render(&report);
+    for part in [
+        "from edge-1",
+        "answers, 34.0 s to 36.0 s",
+        "no answer, 36.0 s to 38.0 s",
+    ] {
+        assert!(page.contains(part), "{part}");
+    }
+}

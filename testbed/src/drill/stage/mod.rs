@@ -1,5 +1,6 @@
 //! A drill's own part of a cluster: its site, its namespace, and the steps performed there.
 
+mod calls;
 mod commands;
 mod faults;
 mod objects;
@@ -95,6 +96,7 @@ impl<'a> Stage<'a> {
                 .try_for_each(|pool| state::formed(pool, world))
         };
         self.recorder.until(PATIENCE, formed).await?;
+        self.start_calls().await?;
         self.recorder.record(Event::Started { replicas });
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! What a drill does through the API, as an administrator would.
 
 use anyhow::{Context, Result};
-use holdfast_proto::node_pool::NodePool;
+use holdfast_proto::node_pool::{NodePool, NodePoolSpec};
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Taint};
 use kube::Api;
 use kube::api::{
@@ -51,7 +51,11 @@ impl Stage<'_> {
 
     pub(super) async fn create_pool(&self, pool: &str) -> Result<()> {
         let name = self.names.on_cluster(pool);
-        self.apply(&json!({"apiVersion": "holdfast.dev/v1alpha1", "kind": "NodePool", "metadata": {"name": name}, "spec": {}})).await
+        let spec = NodePoolSpec {
+            settle: self.cluster.timings().settle(),
+            ..NodePoolSpec::default()
+        };
+        self.apply(&json!({"apiVersion": "holdfast.dev/v1alpha1", "kind": "NodePool", "metadata": {"name": name}, "spec": spec})).await
     }
 
     /// `key` is a path under `spec`, with dots.

@@ -1,11 +1,11 @@
-//! Writes a drill of random faults. The same seed and length give the same file.
+//! Clean faults of nodes, processes and the LAN, judged by the promise.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::file::Pace;
+use crate::drill::file::Pace;
 
 /// Each fault with its remedy; `{}` is the node.
 const FAULTS: &[(&str, &str)] = &[
@@ -26,7 +26,7 @@ const WIDE_FAULTS: &[(&str, Option<&str>)] = &[
 ];
 
 /// Rounds of overlapping faults. After each, all is mended and every node gets a pod again.
-pub(super) fn drill(seed: u64, nodes: u8, length: Duration, pace: Pace) -> String {
+pub(in crate::drill) fn drill(seed: u64, nodes: u8, length: Duration, pace: Pace) -> String {
     let mut rng = Rng::with_seed(seed);
     let mut steps = Vec::new();
     let mut planned = Duration::ZERO;

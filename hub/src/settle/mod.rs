@@ -1,0 +1,9 @@
+//! Keeps the cloud's changes from the node after an outage, until the link has held.
+//!
+//! [`holdfast_core::policy::Settling`] decides. The sources ask the [`Gate`].
+
+mod driver;
+mod gate;
+
+pub(crate) use self::driver::{Driver, Inputs};
+pub(crate) use self::gate::{Gate, OutageStatus};
