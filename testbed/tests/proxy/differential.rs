@@ -158,7 +158,11 @@ impl Judge<'_> {
 
     /// Whether the API server itself gives the object to this very caller.
     async fn may_read(&self, client: &Client, uid: &str, path: &str) -> Result<bool> {
-        let direct = self.edge.directly(client).accepting(JSON);
+        let mut direct = self.edge.directly(client).accepting(JSON);
+        // A request with a token is the token's alone at the hub, and never has the node's rights.
+        direct
+            .certificate
+            .take_if(|_| client.headers.contains_key("authorization"));
         let (all, _) = path.rsplit_once('/').unwrap();
         Ok(holds(&direct.get(path).await?.body, uid) || holds(&direct.get(all).await?.body, uid))
     }
