@@ -18,6 +18,9 @@ enum Command {
         /// Put in a defect that the checks should find.
         #[arg(long)]
         plant: Option<eviction::Plant>,
+        /// Mix in links that are bad but not cut, crashing hubs and a frozen etcd.
+        #[arg(long)]
+        bad_links: bool,
     },
     /// No address with two holders, and none lost.
     Addresses {
@@ -60,7 +63,11 @@ impl Seeds {
 
 fn main() -> ExitCode {
     let failed = match Command::parse() {
-        Command::Eviction { seeds, plant } => run_eviction(&seeds, plant),
+        Command::Eviction {
+            seeds,
+            plant,
+            bad_links,
+        } => run_eviction(&seeds, plant, bad_links),
         Command::Addresses { seeds, plant } => run_addresses(&seeds, plant),
         Command::Fleet { nodes, rate } => {
             let outcome = fleet::run(nodes, rate);
@@ -72,10 +79,15 @@ fn main() -> ExitCode {
 }
 
 /// Says how many seeds failed.
-fn run_eviction(seeds: &Seeds, plant: Option<eviction::Plant>) -> u64 {
+fn run_eviction(seeds: &Seeds, plant: Option<eviction::Plant>, bad_links: bool) -> u64 {
+    let run = if bad_links {
+        eviction::run_on_bad_links
+    } else {
+        eviction::run
+    };
     let (mut total, mut passed, mut failed) = (eviction::Tally::default(), 0, 0);
     for seed in seeds.range() {
-        match eviction::run(seed, plant, seeds.seed.is_some()) {
+        match run(seed, plant, seeds.seed.is_some()) {
             Ok(tally) => {
                 total.add(&tally);
                 passed += 1;

@@ -67,11 +67,18 @@ impl Reprieve {
         now < self.ends && (self.answered).is_some_and(|at| now.since(at) <= ANSWER_LIFETIME)
     }
 
+    /// Whether it ended early, because the kubelet did not answer.
+    pub fn has_lapsed(&self, now: Moment) -> bool {
+        now.min(self.ends)
+            .since(self.answered.unwrap_or(self.began))
+            >= GONE_AFTER
+    }
+
     fn is_called(&self, now: Moment) -> bool {
         now.since(self.last_call) < NOT_CALLED
     }
 
     fn is_spent(&self, now: Moment) -> bool {
-        now >= self.ends || now.since(self.answered.unwrap_or(self.began)) >= GONE_AFTER
+        now >= self.ends || self.has_lapsed(now)
     }
 }

@@ -249,6 +249,10 @@ impl Seat {
     pub fn handle_call(&mut self, now: Moment, assured_except: Option<Vec<NodeName>>) {
         self.last_called = now;
         if let Some(except) = assured_except {
+            // The leader hears these, so this hub's own knocks may have met only a split LAN.
+            for (member, peer) in self.roster.members().iter().zip(&mut self.peers) {
+                (peer.reprieve).take_if(|it| it.has_lapsed(now) && !except.contains(&member.name));
+            }
             self.assurance = Some((now, except));
         }
     }

@@ -8,6 +8,7 @@ use holdfast_core::pool::{
 use holdfast_core::routing::{Bulletin, Reports};
 
 use super::Plant;
+use super::bad_links::Link;
 use super::routing::Backend;
 use super::uplink::{Belief, CloudEvent};
 use super::world::{Event, Ms, World, moment};
@@ -21,6 +22,7 @@ pub enum EdgeEvent {
     Reply(usize, u64, Result<Answer, Refusal>),
     RenewalEnded(Delegation, bool),
     Cloud(CloudEvent),
+    KnockAnswered(usize),
     /// From whom, and whether it asks for a reply.
     Bulletin(usize, Bulletin, bool),
 }
@@ -38,6 +40,12 @@ pub struct Edge {
     pub kubelet_dead: bool,
     pub cut: bool,
     pub slow: bool,
+    pub link: Link,
+    pub etcd_frozen: bool,
+    /// The kubelet's last pause, while it only gets its lease.
+    pub backoff: Option<Ms>,
+    /// When its hub last heard from the kubelet.
+    pub last_attempt: Ms,
     pub clock_error_days: i64,
     pub belief: Belief,
     pub power_lost: Ms,
@@ -112,6 +120,7 @@ impl World {
             self.tell(node, TICK.as_millis() as Ms, EdgeEvent::Tick);
             self.follow_cloud(node);
             self.spread_reports(node);
+            self.knock(node);
         }
         let now = self.edges[node].clock(self.now);
         let Some(hub) = &mut self.edges[node].hub else {
@@ -119,6 +128,7 @@ impl World {
         };
         match event {
             EdgeEvent::Tick => hub.handle_tick(now),
+            EdgeEvent::KnockAnswered(peer) => hub.handle_knock_answered(now, &self.names[peer]),
             EdgeEvent::Raft(from, message) => {
                 hub.handle_raft(now, &self.names[from], &message).ok();
             }

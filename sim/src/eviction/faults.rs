@@ -1,6 +1,7 @@
 //! The faults, and a seeded schedule of them.
 
 use super::api::POOLS;
+use super::bad_links::Link;
 use super::world::{Event, Ms, SECOND, World};
 
 #[derive(Clone, Copy, Debug)]
@@ -10,6 +11,10 @@ pub enum Fault {
     Cut(usize),
     Heal(usize),
     Slow(usize, bool),
+    Link(usize, Link),
+    FreezeEtcd,
+    /// After this long.
+    ThawEtcd(Ms),
     PowerOff(usize),
     PowerOn(usize),
     KillHub(usize),
@@ -48,7 +53,7 @@ impl World {
     }
 
     /// Starts `fault` now and `end` after `span`, or leaves that to [`Fault::EndAll`].
-    fn during(&mut self, span: Ms, fault: Fault, end: Fault) {
+    pub fn during(&mut self, span: Ms, fault: Fault, end: Fault) {
         self.inject(fault);
         self.after(span, Event::Fault(end));
     }
@@ -61,6 +66,9 @@ impl World {
         let node = leader.unwrap_or(self.rng.usize(..size));
         let longest = [3, 15, 60, 200][self.rng.usize(..4)] * SECOND;
         let span = self.rng.u64(100..longest);
+        if self.has_bad_links && self.rng.bool() {
+            return self.draw_bad_link(node, span);
+        }
         match self.rng.u8(..27) {
             0..5 => self.during(span, Fault::Cut(node), Fault::Heal(node)),
             5..8 => self.cut_nearly_all(node, span),
@@ -156,6 +164,9 @@ impl World {
             Fault::Cut(node) => self.edges[node].cut = true,
             Fault::Heal(node) => self.edges[node].cut = false,
             Fault::Slow(node, slow) => self.edges[node].slow = slow,
+            Fault::Link(node, link) => self.edges[node].link = link,
+            Fault::FreezeEtcd => self.edges.iter_mut().for_each(|it| it.etcd_frozen = true),
+            Fault::ThawEtcd(frozen_for) => self.thaw_etcd(frozen_for),
             Fault::PowerOff(node) => {
                 if !std::mem::replace(&mut self.edges[node].powered_off, true) {
                     self.edges[node].power_lost = self.now;
@@ -199,6 +210,7 @@ impl World {
     }
 
     fn end_all(&mut self) {
+        self.thaw_etcd(Ms::MAX);
         self.lan.rejoin();
         self.lan.rough = false;
         self.controller.standby = false;
@@ -207,6 +219,7 @@ impl World {
         }
         for node in 0..self.names.len() {
             let edge = &mut self.edges[node];
+            edge.link = Link::Sound;
             (edge.cut, edge.slow, edge.powered_off, edge.kubelet_dead) =
                 (false, false, false, false);
             self.start_hub(node);

@@ -2,6 +2,7 @@
 //! that no pod is evicted wrongly and no dead node's pod is kept.
 
 mod api;
+mod bad_links;
 mod controller;
 mod edge;
 mod faults;
@@ -39,6 +40,10 @@ pub enum Plant {
     NoBulletins,
     /// Hubs route as if no peer were dead.
     NoVerdict,
+    /// On bad links: hubs do not ask whether a silent peer's kubelet answers.
+    NoKnock,
+    /// On bad links: the kubelet gets the cloud's errors, and its gets are no proof of life.
+    ErrorsReachKubelet,
 }
 
 /// What a run did, so that a run in which nothing happened is not taken for a proof.
@@ -126,4 +131,11 @@ impl fmt::Display for Violation {
 /// Runs one seed. With `trace`, it prints each fault and each write.
 pub fn run(seed: u64, plant: Option<Plant>, trace: bool) -> Result<Tally, Violation> {
     world::World::new(seed, plant, trace).run()
+}
+
+/// The same, with links that are bad but not cut among the faults, and a frozen etcd.
+pub fn run_on_bad_links(seed: u64, plant: Option<Plant>, trace: bool) -> Result<Tally, Violation> {
+    let mut world = world::World::new(seed, plant, trace);
+    world.has_bad_links = true;
+    world.run()
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use holdfast_core::policy::{Autonomy, Hold, NodeReady, PodReady, Recorded};
-use holdfast_core::pool::Group;
+use holdfast_core::pool::{Group, REPRIEVE_INTERVALS};
 
 use super::Guarantee;
+use super::bad_links::Link;
 use super::world::{Ms, SECOND, Timings, World};
 
 const LEASE_TARGET: Ms = 20 * SECOND;
@@ -20,6 +21,10 @@ struct Standing {
     /// Since when it has been fit to show that a peer is dead.
     witness_since: Option<Ms>,
     pool: Option<usize>,
+    /// Only its hub has failed since it was last covered, so its peers must wait for it.
+    is_reprieved: bool,
+    /// Until when its peers may wait for it.
+    excused: Ms,
 }
 
 pub struct Promise {
@@ -78,37 +83,64 @@ impl World {
     fn is_protected(&self, node: usize) -> bool {
         let (edge, object) = (&self.edges[node], &self.api.nodes[node]);
         // An uplink is of no use until the hub has found that it is back.
-        if !edge.is_alive(self.now) || !(edge.cut || edge.belief.down) {
-            return edge.is_alive(self.now);
+        if !edge.is_alive(self.now) || !(edge.is_silenced() || edge.belief.down) {
+            return edge.is_alive(self.now) || self.promise.standings[node].is_reprieved;
         }
-        let can_help = |peer: usize| {
+        let can_speak = |peer: usize| {
             let other = &self.edges[peer];
             other.hub_runs(self.now)
-                && !other.cut
+                && !other.is_silenced()
                 && other.certified
                 && edge.certified
                 && self.lan.joins(node, peer)
         };
+        // A peer on a bad link may fail to delegate, but is no witness against one that it hears.
+        let can_help = |peer: usize| can_speak(peer) && self.edges[peer].link == Link::Sound;
+        let is_harmless = |peer: usize| !self.is_connected(peer) || can_speak(peer);
         let found_dead = matches!(
             object.record.map(|record| record.state),
             Some(Recorded::Lost(_) | Recorded::Held(Hold::AutonomousDead))
         );
         // A node that is already lost stays lost when its pool goes dark.
-        let dark = !found_dead && self.peers(node).all(|peer| !self.is_connected(peer));
+        let dark = !found_dead && self.peers(node).all(is_harmless);
         let managed = object.pool.is_some() || object.autonomy != Autonomy::None;
         self.peers(node).any(can_help) || (dark && managed)
+    }
+
+    fn survey_reprieve(&mut self, node: usize) {
+        let (now, edge) = (self.now, &self.edges[node]);
+        let longest = self.timings.interval * u64::from(REPRIEVE_INTERVALS);
+        let is_heard = self.has_bad_links && edge.kubelet_answers();
+        let is_owed = is_heard
+            && self.lan.is_whole()
+            && !self.promise.moved
+            && self.api.nodes[node].pool.is_some()
+            && now < edge.last_attempt + longest;
+        let is_sound = edge.is_alive(now) && edge.backoff.is_none() && self.is_covered(node);
+        let (latest, standing) = (
+            self.promise.last_upset + longest,
+            &mut self.promise.standings[node],
+        );
+        standing.is_reprieved = is_owed && (is_sound || standing.is_reprieved);
+        if is_heard && !edge.hub_runs(now) {
+            standing.excused = now.min(latest) + 6 * SECOND;
+        }
     }
 
     /// Takes stock of the truth, and checks the deadlines.
     pub fn survey(&mut self) {
         let now = self.now;
-        if !self.controller.running || self.controller.standby {
+        if !self.controller.running || self.controller.standby || self.is_etcd_frozen() {
             self.promise.controller_away = now;
         }
         for node in 0..self.names.len() {
+            self.survey_reprieve(node);
             let (protected, pool) = (self.is_protected(node), self.api.nodes[node].pool);
             let edge = &self.edges[node];
-            let witness = self.is_connected(node) && edge.certified && !edge.belief.down;
+            let witness = self.is_connected(node)
+                && edge.certified
+                && !edge.belief.down
+                && edge.link == Link::Sound;
             let standing = &mut self.promise.standings[node];
             if std::mem::replace(&mut standing.pool, pool) != pool {
                 (standing.dead_since, standing.witness_since) = (None, None);
@@ -177,6 +209,7 @@ impl World {
         if self.timings != Timings::PRODUCTION
             || !self.promise.standings[node].exposed.is_none_or(untroubled)
             || !untroubled(self.promise.controller_away)
+            || self.promise.standings[node].excused > written
         {
             return;
         }
@@ -204,7 +237,8 @@ impl World {
             return;
         };
         let (object, interval) = (&self.api.nodes[node], self.timings.interval);
-        let shown_for = self.now - died.max(watched);
+        let died = died.max(self.promise.standings[node].excused);
+        let shown_for = self.now.saturating_sub(died.max(watched));
         // The last proof runs out, the witness's run begins and spans its window, and it renews.
         let deadline =
             (interval + 5 * SECOND) + interval + (interval + 10 * SECOND) + interval + 5 * SECOND;

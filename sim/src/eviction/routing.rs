@@ -43,7 +43,7 @@ impl World {
     /// What the kubelet and the hub's driver do at each tick.
     pub fn spread_reports(&mut self, node: usize) {
         let edge = &mut self.edges[node];
-        let (now, backend) = (edge.clock(self.now), &mut edge.backend);
+        let (now, is_cut, backend) = (edge.clock(self.now), edge.is_cut(), &mut edge.backend);
         let (Some(hub), Some(reports)) = (&edge.hub, &mut edge.reports) else {
             return;
         };
@@ -51,7 +51,7 @@ impl World {
         reports.handle_members(members.map(|member| &member.name));
         reports.handle_uplink(now, !edge.belief.down);
         if backend.unsent && !edge.kubelet_dead && self.now >= backend.patch_due {
-            let stored = !edge.cut && !edge.belief.down;
+            let stored = !is_cut && !edge.belief.down;
             let ready = Some(!backend.failing);
             reports.handle_patch(
                 now,
@@ -145,7 +145,7 @@ impl World {
     pub fn check_routing(&mut self) {
         let size = self.names.len();
         for node in 0..size {
-            if self.edges[node].hub_runs(self.now) && !self.edges[node].cut
+            if self.edges[node].hub_runs(self.now) && !self.edges[node].is_cut()
                 || self.edges[node].cached_failing.is_empty()
             {
                 self.edges[node].cached_failing = self
@@ -159,7 +159,7 @@ impl World {
         let edge = &self.edges[observer];
         if !edge.hub_runs(self.now)
             || !edge.certified
-            || (!edge.cut
+            || (!edge.is_cut()
                 && self.promise.last_upset + 30 * SECOND < self.now
                 && self.rng.u8(..8) > 0)
         {
@@ -210,7 +210,7 @@ impl World {
         let settled = calm_for > self.timings.interval + DEATH_TARGET
             && edge.is_alive(self.now)
             && edge.certified
-            && watcher.cut == watcher.belief.down;
+            && watcher.is_cut() == watcher.belief.down;
         (told && settled && gets_traffic == edge.backend.failing)
             .then(|| format!("serves n{node:02} as {fate:?}, against its kubelet's report"))
     }

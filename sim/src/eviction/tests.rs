@@ -7,12 +7,23 @@ const HARD_SEEDS: [u64; 9] = [3218, 12613, 13815, 19545, 23221, 34561, 38997, 50
 
 #[test]
 fn the_promise_holds_on_3000_seeds() {
+    sweep(run, (0..3000).chain(HARD_SEEDS), "");
+}
+
+#[test]
+fn the_promise_holds_on_3000_seeds_with_bad_links() {
+    sweep(run_on_bad_links, 0..3000, "--bad-links ");
+}
+
+type Run = fn(u64, Option<Plant>, bool) -> Result<Tally, Violation>;
+
+fn sweep(run: Run, seeds: impl Iterator<Item = u64>, flag: &str) {
     let mut total = Tally::default();
-    for seed in (0..3000).chain(HARD_SEEDS) {
+    for seed in seeds {
         match run(seed, None, false) {
             Ok(tally) => total.add(&tally),
             Err(violation) => {
-                panic!("{violation}; replay with `holdfast-sim eviction --seed {seed}`")
+                panic!("{violation}; replay with `holdfast-sim eviction {flag}--seed {seed}`")
             }
         }
     }
@@ -39,6 +50,10 @@ fn each_planted_fault_breaks_its_guarantee() {
             }
             Plant::NoBulletins | Plant::NoVerdict => Guarantee::SiteRouting,
             _ => Guarantee::NoWrongEviction,
+        };
+        let run: Run = match plant {
+            Plant::NoKnock | Plant::ErrorsReachKubelet => run_on_bad_links,
+            _ => run,
         };
         let mut violations = (0..3000).filter_map(|seed| run(seed, Some(plant), false).err());
         let caught = violations.find(|violation| violation.guarantee == expected);

@@ -6,6 +6,7 @@ use holdfast_core::policy::{NodeReady, PodReady, Renewer};
 use holdfast_core::pool::{Access, Attempt, Delegation, Outcome};
 
 use super::Plant;
+use super::bad_links::Link;
 use super::edge::EdgeEvent;
 use super::stock::replace_readiness;
 use super::world::{Event, Ms, SECOND, World};
@@ -39,10 +40,23 @@ pub enum CloudEvent {
 
 impl World {
     fn round_trip(&mut self, node: usize) -> Ms {
+        if let Link::Crawls(round_trip) = self.edges[node].link {
+            return round_trip + self.rng.u64(..round_trip / 10);
+        }
         match self.edges[node].slow {
             true if self.rng.u8(..20) == 0 => self.rng.u64(1200..1800),
             true => 600,
             false => self.rng.u64(10..100),
+        }
+    }
+
+    /// How long a request that fails takes to do so.
+    fn time_to_fail(&self, node: usize) -> Ms {
+        let edge = &self.edges[node];
+        if edge.link == Link::Errs && !edge.cut {
+            1
+        } else {
+            GIVE_UP
         }
     }
 
@@ -53,10 +67,13 @@ impl World {
 
     /// Whether a node's renewals get through, or will as soon as its hub finds out that they can.
     pub fn is_connected(&self, node: usize) -> bool {
-        self.edges[node].is_alive(self.now) && !self.edges[node].cut
+        self.edges[node].is_alive(self.now) && !self.edges[node].is_silenced()
     }
 
     pub fn kubelet_renews(&mut self, node: usize) {
+        if let Some(pause) = self.kubelet_backoff(node) {
+            return self.after(pause, Event::Kubelet(node));
+        }
         let (edge, interval) = (&self.edges[node], self.timings.interval);
         let tries = !edge.kubelet_dead || self.planted(Plant::ImmortalKubelet);
         if !tries || !edge.hub_runs(self.now) || edge.belief.renewing {
@@ -84,12 +101,19 @@ impl World {
             alive_peers: said.alive.iter().map(ToString::to_string).collect(),
         };
         self.report_attempt(node, Outcome::Pending);
-        self.ask(node, CloudEvent::RenewalArrives(by));
+        let arrival = CloudEvent::RenewalArrives(by);
+        if let Link::Crawls(round_trip) = self.edges[node].link {
+            // The hub answers the kubelet in time, and the renewal goes on without it.
+            self.edges[node].belief.renewing = false;
+            return self.tell(node, round_trip / 2, EdgeEvent::Cloud(arrival));
+        }
+        self.ask(node, arrival);
     }
 
     fn report_attempt(&mut self, node: usize, outcome: Outcome) {
         let edge = &mut self.edges[node];
         edge.belief.renewing = outcome == Outcome::Pending;
+        edge.last_attempt = self.now;
         let attempt = Attempt {
             at: edge.clock(self.now),
             wall_clock_micros: edge.wall_clock_micros(self.now),
@@ -102,15 +126,18 @@ impl World {
     }
 
     fn renewal_arrives(&mut self, node: usize, by: Renewer) {
+        let failing = self.time_to_fail(node);
         let (edge, lease) = (&mut self.edges[node], &self.api.leases[node]);
-        if edge.cut {
+        if edge.is_silenced() {
             return self.tell(
                 node,
-                GIVE_UP,
+                failing,
                 EdgeEvent::Cloud(CloudEvent::RenewalUnanswered),
             );
         }
-        if std::mem::replace(&mut edge.belief.lease_version, lease.version) != lease.version {
+        let is_patch = matches!(edge.link, Link::Crawls(_));
+        let held = std::mem::replace(&mut edge.belief.lease_version, lease.version);
+        if held != lease.version && !is_patch {
             self.report_attempt(node, Outcome::NotStored);
             self.edges[node].belief.renewing = true;
             return self.ask(node, CloudEvent::RenewalRepeated);
@@ -132,7 +159,7 @@ impl World {
     /// What the hub's driver does at each tick.
     pub fn follow_cloud(&mut self, node: usize) {
         let edge = &mut self.edges[node];
-        let (now, belief) = (edge.clock(self.now), &mut edge.belief);
+        let (now, is_cut, belief) = (edge.clock(self.now), edge.is_cut(), &mut edge.belief);
         let Some(hub) = &mut edge.hub else { return };
         let access = Access {
             uplink: !belief.down,
@@ -144,7 +171,7 @@ impl World {
             .pool
             .and_then(|pool| self.api.rosters[pool].as_ref());
         let published = published.filter(|roster| roster.member(hub.name()).is_some());
-        let news = !edge.cut
+        let news = !is_cut
             && published.map(|roster| roster.epoch()) != hub.roster().map(|roster| roster.epoch());
         if belief.asking || (belief.roster_current && !news) {
             return;
@@ -159,9 +186,9 @@ impl World {
     }
 
     fn roster_read(&mut self, node: usize) {
-        let edge = &mut self.edges[node];
-        if edge.cut {
-            return self.tell(node, GIVE_UP, EdgeEvent::Cloud(CloudEvent::Unanswered));
+        let (failing, edge) = (self.time_to_fail(node), &mut self.edges[node]);
+        if edge.is_cut() {
+            return self.tell(node, failing, EdgeEvent::Cloud(CloudEvent::Unanswered));
         }
         edge.belief.asking = false;
         if !edge.certified {
@@ -210,7 +237,7 @@ impl World {
     }
 
     pub fn handle_cloud(&mut self, node: usize, event: CloudEvent) {
-        let edge = &mut self.edges[node];
+        let (failing, edge) = (self.time_to_fail(node), &mut self.edges[node]);
         match event {
             CloudEvent::RenewalArrives(by) => self.renewal_arrives(node, by),
             CloudEvent::RenewalRepeated => self.send_renewal(node),
@@ -225,14 +252,14 @@ impl World {
                 edge.belief.asking = false;
             }
             CloudEvent::Probed => {
-                edge.belief.down &= edge.cut;
+                edge.belief.down &= edge.is_cut();
                 edge.belief.asking = false;
             }
             CloudEvent::LeaseRead(delegation) | CloudEvent::DelegationArrives(delegation, _)
-                if edge.cut =>
+                if edge.is_cut() =>
             {
-                self.tell(node, GIVE_UP, EdgeEvent::Cloud(CloudEvent::Unanswered));
-                self.tell(node, GIVE_UP, EdgeEvent::RenewalEnded(delegation, false));
+                self.tell(node, failing, EdgeEvent::Cloud(CloudEvent::Unanswered));
+                self.tell(node, failing, EdgeEvent::RenewalEnded(delegation, false));
             }
             CloudEvent::LeaseRead(delegation) => {
                 let fresh = edge.clock(self.now) <= delegation.not_after;

@@ -89,6 +89,7 @@ pub struct World {
     pub rng: fastrand::Rng,
     pub timings: Timings,
     pub plant: Option<Plant>,
+    pub has_bad_links: bool,
     pub names: Vec<NodeName>,
     pub edges: Vec<Edge>,
     pub lan: Lan,
@@ -120,6 +121,7 @@ impl World {
             now: 0,
             timings,
             plant,
+            has_bad_links: false,
             names: (0..size)
                 .map(|node| format!("n{node:02}").as_str().into())
                 .collect(),
@@ -174,8 +176,10 @@ impl World {
             Event::CloudStep => {
                 self.after(CLOUD_STEP, Event::CloudStep);
                 self.survey();
-                self.stock_step();
-                self.controller_step();
+                if !self.is_etcd_frozen() {
+                    self.stock_step();
+                    self.controller_step();
+                }
                 self.check_routing();
             }
         }
