@@ -247,16 +247,15 @@ spec:
                 nullable: true
                 type: boolean
               settle:
-                description: >-
-                  How long a returning link must hold before the cloud's changes apply. `1m` by
-                  default.
+                description: How long a returning link must hold before the cloud's
+                  changes apply. `1m` by default.
                 maxLength: 21
                 type: string
                 x-kubernetes-validations:
-                - message: must be a positive duration in hours, minutes and seconds, such as 72h or 1h30m
-                  rule: >-
-                    self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$') &&
-                    self.matches('[1-9]')
+                - message: must be a positive duration in hours, minutes and seconds,
+                    such as 72h or 1h30m
+                  rule: self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
+                    && self.matches('[1-9]')
               siteRouting:
                 description: |-
                   Whether hubs change the EndpointSlices that they serve, to follow the site's own failures
@@ -283,6 +282,24 @@ spec:
                 description: Grows whenever a member, an address or a voter changes.
                 format: int64
                 type: integer
+              evictions:
+                description: The pods evicted from members that are away, signed so
+                  that their peers can tell them.
+                nullable: true
+                properties:
+                  certificate:
+                    default: ""
+                    description: The signer's certificate chain, in PEM.
+                    type: string
+                  signature:
+                    default: ""
+                    description: ECDSA over its SHA-256, in ASN.1 and base64.
+                    type: string
+                  statement:
+                    default: ""
+                    description: The JSON text that is signed.
+                    type: string
+                type: object
               ipam:
                 description: The members' pod addresses, as they last reported them.
                 nullable: true
@@ -732,6 +749,8 @@ rules:
   resources:
   - certificatesigningrequests
   verbs:
+  - create
+  - get
   - list
   - watch
 - apiGroups:

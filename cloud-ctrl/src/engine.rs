@@ -13,6 +13,7 @@ use crate::dispatch::Lane;
 use crate::election::Leadership;
 use crate::events::Recorder;
 use crate::model::{Model, Purpose};
+use crate::notary::Notary;
 use crate::reconcile::{self, Outcome};
 use crate::watches::{self, Update};
 
@@ -29,6 +30,7 @@ pub struct Engine {
     passes: Interval,
     leadership: Leadership,
     recorder: Recorder,
+    notary: Notary,
 }
 
 impl Engine {
@@ -46,6 +48,7 @@ impl Engine {
             updates: watches::start(client),
             passes,
             recorder: Recorder::start(client.clone()),
+            notary: Notary::new(client.clone()),
             leadership,
         }
     }
@@ -93,7 +96,8 @@ impl Engine {
             return None;
         }
         let mut objects = Vec::new();
-        for request in reconcile::corrections(&self.model, now) {
+        let notices = reconcile::notices(&self.model, |statement| self.notary.sign(statement));
+        for request in reconcile::corrections(&self.model, now).chain(notices) {
             objects.push(request.object.clone());
             self.corrections.offer(request);
         }

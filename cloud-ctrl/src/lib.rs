@@ -14,12 +14,14 @@ mod election;
 mod engine;
 mod error;
 mod events;
+mod evicted;
 #[cfg(test)]
 mod format_1;
 mod guard;
 mod ipam;
 mod listener;
 mod model;
+mod notary;
 mod reconcile;
 mod run;
 mod stop;

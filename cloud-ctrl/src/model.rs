@@ -7,6 +7,7 @@ use holdfast_core::Moment;
 use holdfast_core::policy::{Autonomy, Judge, NodeFacts, NodeReady, PodReady, Renewer};
 use holdfast_proto::names::POOL_LABEL;
 
+use crate::evicted::Evicted;
 use crate::view::lease::LeaseView;
 use crate::view::node::NodeView;
 use crate::view::pod::PodView;
@@ -46,6 +47,7 @@ pub struct Model {
     pub bindings: BTreeMap<String, GrantView>,
     pub signing_requests: BTreeMap<String, SigningRequestView>,
     pub pods: BTreeMap<String, PodView>,
+    pub evicted: Evicted,
     pods_by_node: BTreeMap<String, BTreeSet<String>>,
     listed: HashSet<Discriminant<Update>>,
 }
@@ -115,6 +117,15 @@ impl Model {
                     .handle_lease_listed(now, &name, &lease.view.renewal);
             }
         }
+        let record = view.as_ref().and_then(|view| view.state.record);
+        if record.is_none() {
+            self.evicted.forget(&name);
+        } else {
+            let keys = self.pods_by_node.get(&name).into_iter().flatten();
+            for pod in keys.filter_map(|key| self.pods.get(key)) {
+                self.evicted.handle_pod(record, pod, false);
+            }
+        }
         let Some(mut view) = view else { return };
         let steady = old.as_ref().map(|old| old.view.state);
         let steady =
@@ -134,6 +145,16 @@ impl Model {
             && (old.state.ready, new.state.ready) == (PodReady::Overridden, PodReady::True)
         {
             self.judge.handle_pod_revived(now, &new.node);
+        }
+        let is_gone = |old: &&PodView| view.as_ref().is_none_or(|new| new.uid != old.uid);
+        for (pod, is_gone) in [
+            (self.pods.get(&key).filter(is_gone), true),
+            (view.as_ref(), false),
+        ] {
+            if let Some((pod, node)) = pod.and_then(|pod| Some((pod, self.nodes.get(&pod.node)?))) {
+                self.evicted
+                    .handle_pod(node.view.state.record, pod, is_gone);
+            }
         }
         if let Some(old) = self.pods.remove(&key)
             && let Some(keys) = self.pods_by_node.get_mut(&old.node)

@@ -233,6 +233,25 @@ spec:
                 description: Grows whenever a member, an address or a voter changes.
                 format: int64
                 type: integer
+              evictions:
+                description: >-
+                  The pods evicted from members that are away, signed so that their peers can
+                  tell them.
+                nullable: true
+                properties:
+                  certificate:
+                    default: ""
+                    description: The signer's certificate chain, in PEM.
+                    type: string
+                  signature:
+                    default: ""
+                    description: ECDSA over its SHA-256, in ASN.1 and base64.
+                    type: string
+                  statement:
+                    default: ""
+                    description: The JSON text that is signed.
+                    type: string
+                type: object
               ipam:
                 description: The members' pod addresses, as they last reported them.
                 nullable: true

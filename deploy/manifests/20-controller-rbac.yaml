@@ -17,7 +17,7 @@ rules:
     verbs: [patch]
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]
-    verbs: [list, watch]
+    verbs: [create, get, list, watch]
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests/approval]
     verbs: [patch]

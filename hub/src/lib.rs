@@ -5,6 +5,7 @@ mod admin;
 pub mod agent;
 mod answer;
 mod body;
+mod briefing;
 mod cache;
 mod cloud;
 pub mod config;

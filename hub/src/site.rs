@@ -13,11 +13,11 @@ use crate::config::{CsiSettings, IpamSettings};
 use crate::heartbeat::PoolEnd;
 use crate::identity::{Holder, Keeper, Purpose, Trust};
 use crate::ipam::{self, Addresses};
-use crate::pod_reports::Routing;
+use crate::pod_reports::{Briefed, Routing};
 pub use crate::pool::SiteStatus;
 use crate::settle::{self, Gate};
 use crate::uplink::Upstream;
-use crate::{mesh, pool, readiness, supervisor};
+use crate::{briefing, mesh, pool, readiness, supervisor};
 
 /// What the site's tasks need of the configuration.
 #[derive(Clone, Debug)]
@@ -46,6 +46,7 @@ pub struct Site {
     /// The node's pod addresses.
     pub addresses: Addresses,
     pub(crate) routing: Routing,
+    pub(crate) briefed: Briefed,
     pub(crate) gate: Gate,
     pub(crate) hub_certificate: watch::Receiver<Option<Arc<CertifiedKey>>>,
     pub(crate) surveyor: pool::Surveyor,
@@ -98,11 +99,11 @@ pub async fn start(
     let addresses = ipam::start(own.clone(), &settings.state_dir, &settings.ipam);
     readiness::start(own, settings.csi, addresses.clone());
 
-    let tls = mesh::Tls::new(trust, hub_certificate.clone());
+    let tls = mesh::Tls::new(trust.clone(), hub_certificate.clone());
     let mut services = mesh::Services::default();
     let parts = pool::Parts {
         node_name: settings.node_name.as_str().into(),
-        state_dir: settings.state_dir,
+        state_dir: settings.state_dir.clone(),
         links: mesh::Links::new(tls.clone(), address.port()),
         identity,
         cloud: cloud.clone(),
@@ -110,6 +111,17 @@ pub async fn start(
         settled_uplink: gate.settled_uplink(),
     };
     let (status, routing, surveyor) = pool::start(parts, heartbeat, &mut services).await;
+    let parts = briefing::Parts {
+        node_name: settings.node_name.as_str().into(),
+        file: settings.state_dir.join("evictions"),
+        trust,
+        cloud: cloud.clone(),
+        settled_uplink: gate.settled_uplink(),
+        site: status.clone(),
+        knowledge: routing.knowledge.clone(),
+        surveyor: surveyor.clone(),
+    };
+    let briefed = briefing::start(parts, &mut services).await;
     let inputs = settle::Inputs {
         uplink: upstream.state(),
         cloud,
@@ -122,6 +134,7 @@ pub async fn start(
         status,
         addresses: Addresses(addresses),
         routing,
+        briefed,
         gate,
         hub_certificate,
         surveyor,

@@ -1,5 +1,6 @@
 //! What Holdfast's programs agree on: gRPC services, resource types and names.
 
+pub mod evictions;
 pub mod ipam;
 pub mod names;
 pub mod node_addresses;

@@ -50,6 +50,8 @@ pub const NODES_GROUP: &str = "system:nodes";
 pub const HUB_USER_PREFIX: &str = "holdfast:hub:";
 /// The group of all hubs, and the only one in a hub's certificate.
 pub const HUBS_GROUP: &str = "holdfast:hubs";
+/// The name in the certificate with which the controller signs eviction notices.
+pub const NOTARY_USER: &str = "holdfast:notary";
 /// Label on the CertificateSigningRequests that hubs file; the controller looks at no others.
 pub const CERTIFICATE_LABEL: &str = "holdfast.dev/certificate";
 /// The value of [`CERTIFICATE_LABEL`] for a hub's own identity.

@@ -5,6 +5,7 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use crate::evictions::EvictionNotice;
 use crate::ipam::{AddressCounts, Ipam};
 
 /// The nodes of one site, which share a LAN and vouch for each other.
@@ -128,6 +129,9 @@ pub struct NodePoolStatus {
     /// The members' pod addresses, as they last reported them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ipam: Option<AddressCounts>,
+    /// The pods evicted from members that are away, signed so that their peers can tell them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evictions: Option<EvictionNotice>,
 }
 
 /// One node of a pool.

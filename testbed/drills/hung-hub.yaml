@@ -2,7 +2,7 @@ version: 1
 summary: A hub hangs under a healthy kubelet; its peer waits, for a bounded time
 topology:
   nodes: 2
-  real: [edge-1]
+  real: [edge-1, edge-2]
 steps:
   - freeze the hub on edge-1
   - await edge-1 is held

@@ -1,6 +1,7 @@
 //! From the model to the requests that would put the cluster right. Nothing here does I/O.
 
 mod certificates;
+mod evictions;
 mod leases;
 mod nodes;
 mod pods;
@@ -10,6 +11,7 @@ pub mod wording;
 
 use holdfast_core::Moment;
 
+pub use self::evictions::notices;
 pub use self::leases::renewals;
 pub use self::request::{Outcome, Request, Verb};
 use crate::model::Model;

@@ -148,6 +148,7 @@ fn status(old: &NodePoolStatus, members: &[Member]) -> NodePoolStatus {
         epoch: old.epoch,
         nodes: nodes.collect(),
         ipam: old.ipam,
+        evictions: old.evictions.clone(),
         ..NodePoolStatus::default()
     };
     if new.nodes != old.nodes {

@@ -8,17 +8,56 @@ use super::node::{NOT_READY_TAINT, UNREACHABLE_TAINT};
 use super::{annotation, record, version};
 
 pub struct PodView {
+    pub uid: String,
     pub node: String,
     pub version: String,
     pub state: PodState,
+    pub departure: Departure,
     /// Where each of the state's tolerations is in the pod's whole list.
     pub positions: Vec<usize>,
     pub has_tolerations: bool,
     pub has_annotations: bool,
 }
 
+pub struct Departure {
+    /// Whether the pod is being deleted.
+    pub has_begun: bool,
+    /// Whether Kubernetes evicts it for a taint on its node.
+    pub is_for_a_taint: bool,
+    pub replaced: Replaced,
+}
+
+/// When a pod on another node takes a pod's place.
+pub enum Replaced {
+    WhenDeleted,
+    /// Its replacement has its name.
+    WhenGone,
+    Never,
+}
+
+impl Departure {
+    fn of(pod: &core::Pod) -> Self {
+        let mut owners = pod.metadata.owner_references.iter().flatten();
+        let owner = owners.find(|owner| owner.controller == Some(true));
+        let mut conditions = pod.status.iter().flat_map(|it| &it.conditions).flatten();
+        Self {
+            has_begun: pod.metadata.deletion_timestamp.is_some(),
+            is_for_a_taint: conditions.any(|it| {
+                (it.type_ == "DisruptionTarget" && it.status == "True")
+                    && it.reason.as_deref() == Some("DeletionByTaintManager")
+            }),
+            replaced: match owner.map(|owner| owner.kind.as_str()) {
+                Some("DaemonSet" | "Node") => Replaced::Never,
+                Some("StatefulSet") | None => Replaced::WhenGone,
+                Some(_) => Replaced::WhenDeleted,
+            },
+        }
+    }
+}
+
 impl From<core::Pod> for PodView {
     fn from(pod: core::Pod) -> Self {
+        let departure = Departure::of(&pod);
         let metadata = pod.metadata;
         let spec = pod.spec.unwrap_or_default();
         let status = pod.status.unwrap_or_default();
@@ -40,6 +79,8 @@ impl From<core::Pod> for PodView {
                     lifted: lifted.unwrap_or_default(),
                 },
             },
+            departure,
+            uid: metadata.uid.unwrap_or_default(),
             positions,
             has_tolerations: !all.is_empty(),
             has_annotations: metadata.annotations.is_some_and(|all| !all.is_empty()),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use holdfast_core::policy::{DEFAULT_SETTLE, PoolRules};
+use holdfast_proto::evictions::{EvictedPods, Statement};
 use holdfast_proto::ipam::Ipam;
 use holdfast_proto::names::POOL_LABEL;
 use holdfast_proto::node_pool::{NodePool, NodePoolStatus};
@@ -28,6 +29,8 @@ pub struct PoolView {
     pub settle: Duration,
     pub ipam: Option<Ipam>,
     pub status: Option<NodePoolStatus>,
+    /// What the notice in its status says.
+    pub evicted: EvictedPods,
 }
 
 impl From<NodePool> for PoolView {
@@ -42,7 +45,10 @@ impl From<NodePool> for PoolView {
             )])),
         };
         let duration = |text: Option<String>| autonomy::positive(text?.parse().ok()?);
+        let notice = pool.status.as_ref().and_then(|it| it.evictions.as_ref());
+        let statement = notice.and_then(|notice| Statement::read(&notice.statement));
         Self {
+            evicted: statement.map(|it| it.pods).unwrap_or_default(),
             version: version(&metadata),
             created: metadata.creation_timestamp.map(|time| time.0),
             deleting: metadata.deletion_timestamp.is_some(),

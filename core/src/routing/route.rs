@@ -143,7 +143,7 @@ impl Knowledge {
         }
     }
 
-    fn objection(&self, endpoint: &Endpoint) -> Option<Cause> {
+    pub(super) fn objection(&self, endpoint: &Endpoint) -> Option<Cause> {
         match endpoint.node.as_ref()? {
             node if !self.is_in_site(node) => Some(Cause::OtherSite),
             node => self.dead.contains(node).then_some(Cause::NodeDead),

@@ -26,7 +26,7 @@ use crate::listener::{self, Door, Handler, Listeners, LocalAuthority, Peer};
 use crate::metrics::Metrics;
 use crate::node_credential::NodeCredential;
 use crate::proxy::Proxy;
-use crate::rewrite::{Overlay, Rewriters, Router};
+use crate::rewrite::{Evictions, Overlay, Rewriters, Router};
 use crate::source::{self, OwnLease, Sources};
 use crate::store::{KeyLocation, Owner, Saver, Store};
 use crate::threads::{Pulse, Threads};
@@ -65,7 +65,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     let knowledge = site.routing.knowledge.clone();
     let router = threads
         .pods
-        .adopt(|| Router::start(cache.views.clone(), knowledge));
+        .adopt(|| Router::start(cache.views.clone(), knowledge, site.briefed.clone()));
     let observer = Arc::new(Observer {
         credential: credential.clone(),
         upstream: upstream.clone(),
@@ -186,6 +186,7 @@ fn start_proxy(
         rewriters: Rewriters {
             overlay: config.listen.pods.map(Overlay::new),
             router: hub.router.clone(),
+            evictions: Evictions::new(hub.site.briefed.evicted.clone()),
         },
         metrics,
     });

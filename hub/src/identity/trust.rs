@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_core::pool::NodeName;
-use holdfast_proto::names::{HUB_USER_PREFIX, HUBS_GROUP};
+use holdfast_proto::evictions::{EvictionNotice, Statement};
+use holdfast_proto::names::{HUB_USER_PREFIX, HUBS_GROUP, NOTARY_USER};
 use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::{CertificateError, Error, OtherError, RootCertStore};
 use webpki::{EndEntityCert, KeyUsage};
@@ -102,6 +104,20 @@ impl Trust {
         Ok(leaf)
     }
 
+    /// What a notice says, if the controller has signed it.
+    pub(crate) fn verify_notice(&self, notice: &EvictionNotice) -> Option<Statement> {
+        let chain = CertificateDer::pem_slice_iter(notice.certificate.as_bytes());
+        let chain = chain.collect::<Result<Vec<_>, _>>().ok()?;
+        let (signer, intermediates) = chain.split_first()?;
+        let leaf = self
+            .verify(signer, intermediates, &Purpose::Identity)
+            .ok()?;
+        let (message, signature) = (notice.statement.as_bytes(), &notice.signature.0);
+        let signer = EndEntityCert::try_from(signer).ok()?;
+        (signer.verify_signature(webpki::ring::ECDSA_P256_SHA256, message, signature)).ok()?;
+        Statement::read(&notice.statement).filter(|_| leaf.common_name == NOTARY_USER)
+    }
+
     /// The node whose hub the cluster signed a certificate for.
     pub fn verify_hub(
         &self,
@@ -110,5 +126,79 @@ impl Trust {
     ) -> Result<NodeName, Error> {
         let leaf = self.verify(end_entity, intermediates, &Purpose::Identity)?;
         Ok(leaf.hub_node().ok_or(CertificateError::NotValidForName)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::ByteString;
+    use rcgen::{
+        BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SigningKey,
+    };
+
+    use super::*;
+
+    const STATEMENT: &str = r#"{"version":1,"at":"2026-01-02T03:04:05Z","pods":{"a":["1"]}}"#;
+
+    struct Signer(CertifiedIssuer<'static, KeyPair>, String);
+
+    fn signer(name: &str, is_ca: IsCa, by: Option<&Signer>) -> Signer {
+        let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.is_ca = is_ca;
+        let issued = match by {
+            Some(by) => CertifiedIssuer::signed_by(params, key, &by.0),
+            None => CertifiedIssuer::self_signed(params, key),
+        };
+        let issued = issued.unwrap();
+        let chain = issued.pem() + by.map_or("", |by| &by.1);
+        Signer(issued, chain)
+    }
+
+    fn notice(signer: &Signer) -> EvictionNotice {
+        EvictionNotice {
+            statement: STATEMENT.into(),
+            signature: ByteString(signer.0.key().sign(STATEMENT.as_bytes()).unwrap()),
+            certificate: signer.1.clone(),
+        }
+    }
+
+    #[test]
+    fn nothing_that_a_peer_holds_makes_a_notice() {
+        let authority = |name| signer(name, IsCa::Ca(BasicConstraints::Unconstrained), None);
+        let (cluster, other) = (authority("cluster"), authority("cluster"));
+        let trust = Trust::new(&[cluster.0.der().clone()]).unwrap();
+        let leaf = |name, by| signer(name, IsCa::NoCa, Some(by));
+        let (genuine, peer) = (
+            notice(&leaf(NOTARY_USER, &cluster)),
+            leaf("holdfast:hub:b", &cluster),
+        );
+        assert!(trust.verify_notice(&genuine).is_some());
+        let forged = [
+            ("a peer's own", notice(&peer)),
+            (
+                "under a peer's certificate",
+                notice(&leaf(NOTARY_USER, &peer)),
+            ),
+            ("under another CA", notice(&leaf(NOTARY_USER, &other))),
+            (
+                "altered",
+                EvictionNotice {
+                    statement: STATEMENT.replace("\"1\"", "\"2\""),
+                    ..genuine.clone()
+                },
+            ),
+            (
+                "with a borrowed certificate",
+                EvictionNotice {
+                    certificate: genuine.certificate,
+                    ..notice(&peer)
+                },
+            ),
+            ("empty", EvictionNotice::default()),
+        ];
+        for (case, notice) in forged {
+            assert_eq!(trust.verify_notice(&notice), None, "{case}");
+        }
     }
 }

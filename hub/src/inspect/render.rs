@@ -92,6 +92,7 @@ fn endpoint(change: &Value) -> [String; 5] {
     };
     let shown = match change["movedTo"].as_str() {
         Some(address) => format!("{readiness} at {address}"),
+        None if change["added"] == true => "added".to_owned(),
         None => readiness.to_owned(),
     };
     [

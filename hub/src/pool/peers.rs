@@ -24,7 +24,7 @@ pub struct Peers {
 }
 
 pub struct Peer {
-    link: Arc<Link>,
+    pub(super) link: Arc<Link>,
     raft_slots: Arc<Semaphore>,
 }
 

@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 
 use super::input::Input;
+use super::peers::Peer;
 use super::status::SiteStatus;
 use crate::heartbeat::Renewal;
+use crate::mesh::Link;
 use crate::uplink::Uplink;
 
 /// One member, by its own word and by that of its delegates.
@@ -49,11 +51,21 @@ impl Surveyor {
         })
     }
 
-    pub(crate) async fn survey(&self) -> Vec<PeerStatus> {
-        let _turn = self.turn.lock().await;
+    /// The links to the other members.
+    pub(crate) async fn links(&self) -> Vec<(NodeName, Arc<Link>)> {
+        let members = self.members().await.into_iter();
+        (members.filter_map(|(name, peer)| Some((name, peer?.link)))).collect()
+    }
+
+    async fn members(&self) -> Vec<(NodeName, Option<Peer>)> {
         let (reply, replied) = oneshot::channel();
         self.inbox.send(Input::Survey(reply)).await.ok();
-        let asking = replied.await.unwrap_or_default().into_iter();
+        replied.await.unwrap_or_default()
+    }
+
+    pub(crate) async fn survey(&self) -> Vec<PeerStatus> {
+        let _turn = self.turn.lock().await;
+        let asking = self.members().await.into_iter();
         let reports = join_all(asking.map(async |(name, peer)| {
             let report = match peer {
                 Some(peer) => peer.report().await,

@@ -32,7 +32,7 @@ pub(crate) struct Request {
     pub(crate) asks: ApiRequest,
     /// Best first.
     pub(crate) accepted: Vec<Representation>,
-    /// The mark on the version that a reader of EndpointSlices goes on from.
+    /// The mark on the version that a reader of EndpointSlices or pods goes on from.
     pub(crate) mark: Option<Mark>,
     /// The protocol that the client asks to switch to.
     pub(crate) upgrade: Option<HeaderValue>,
@@ -40,8 +40,9 @@ pub(crate) struct Request {
 
 impl Request {
     pub(crate) fn new(caller: Caller, mut head: Parts) -> Self {
-        let is_of_slices = head.uri.path().contains("/endpointslices");
-        let mark = is_of_slices.then(|| mark::take_from(&mut head.uri));
+        let path = head.uri.path();
+        let may_be_marked = path.contains("/endpointslices") || path.ends_with("/pods");
+        let mark = may_be_marked.then(|| mark::take_from(&mut head.uri));
         let (path, query) = (head.uri.path(), head.uri.query().unwrap_or_default());
         Self {
             asks: ApiRequest::parse(head.method.as_str(), path, query),

@@ -1,11 +1,13 @@
 //! What the hub changes in objects as it serves them. The cache holds them unchanged.
 
+mod evictions;
 mod gathering;
 mod overlay;
 mod routing;
 
 use std::sync::Arc;
 
+pub(crate) use self::evictions::Evictions;
 pub(crate) use self::overlay::Overlay;
 pub(crate) use self::routing::Router;
 use crate::answer::{Answer, Refusal};
@@ -15,6 +17,7 @@ pub(crate) struct Rewriters {
     /// `None` if pods are not led to the hub.
     pub(crate) overlay: Option<Overlay>,
     pub(crate) router: Arc<Router>,
+    pub(crate) evictions: Evictions,
 }
 
 impl Rewriters {
@@ -28,6 +31,9 @@ impl Rewriters {
         }
         if Router::wants(request) {
             answer.content = Box::pin(self.router.apply(request, answer.content)).await?;
+        }
+        if Evictions::wants(request) {
+            answer.content = Box::pin(self.evictions.apply(request, answer.content)).await?;
         }
         Ok(answer)
     }

@@ -1,3 +1,5 @@
+mod residents;
+
 use std::net::IpAddr;
 use std::time::Duration;
 

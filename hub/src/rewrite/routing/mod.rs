@@ -1,7 +1,10 @@
 //! Lays what the site knows over the EndpointSlices that the hub serves.
 
+mod additions;
 mod plan;
+mod register;
 mod router;
+mod services;
 mod slice;
 mod steering;
 #[cfg(test)]

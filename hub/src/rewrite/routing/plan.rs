@@ -1,13 +1,14 @@
 //! One steering, applied to the slices that one client sees.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use holdfast_core::routing::{Cause, Endpoint, Fate, ServiceRules};
+use holdfast_core::routing::{Additions, Cause, Endpoint, Fate, Knowledge, ServiceRules, Topology};
 use holdfast_wire::object::Object;
 use serde::Serialize;
 
+use super::additions;
 use super::slice::{self, Slice};
 use super::steering::Steering;
 use crate::answer::Item;
@@ -26,6 +27,9 @@ pub(crate) struct Override {
     /// The address that is served in its place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) moved_to: Option<IpAddr>,
+    /// Whether the cloud has not published it at all.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) added: bool,
     pub(crate) cause: Cause,
 }
 
@@ -33,6 +37,16 @@ pub(super) struct Plan {
     pub steering: Arc<Steering>,
     /// The Services that the site can serve itself, with whether that is over IPv4.
     served_here: BTreeSet<(String, bool)>,
+    /// By the slice's key.
+    additions: BTreeMap<String, Additions>,
+}
+
+/// How one slice is overridden.
+#[derive(Hash)]
+pub(super) struct Changes<'a> {
+    /// One for each published endpoint.
+    fates: Vec<Fate>,
+    additions: Option<&'a Additions>,
 }
 
 /// A slice with its overrides.
@@ -45,44 +59,59 @@ impl Plan {
     /// `siblings` are read only while the hub is cut off; else a slice's fate is its own.
     pub fn new<'a>(steering: Arc<Steering>, siblings: impl IntoIterator<Item = &'a Slice>) -> Self {
         let mut plan = Self {
-            steering,
+            steering: steering.clone(),
             served_here: BTreeSet::new(),
+            additions: BTreeMap::new(),
         };
-        if plan.steering.is_cut_off() {
-            let served = siblings.into_iter().filter(|slice| plan.serves(slice));
-            plan.served_here = served.map(family_of).collect();
+        let Some(known) = steering.knowledge.as_ref().filter(|known| known.cut_off) else {
+            return plan;
+        };
+        let mut selecting = BTreeMap::<_, Vec<&Slice>>::new();
+        for slice in siblings {
+            if plan.serves(known, slice) {
+                plan.served_here.insert(family_of(slice));
+            }
+            if steering.residents.are_selected_by(&slice.service) {
+                selecting.entry(family_of(slice)).or_default().push(slice);
+            }
+        }
+        for (family, slices) in selecting {
+            let published = Vec::from_iter(slices.iter().map(|slice| &slice.published));
+            let (service, rules) = (&family.0, plan.rules(&family.0));
+            for (at, gain) in (steering.residents).additions(known, rules, service, &published) {
+                plan.additions.insert(slices[at].key.clone(), gain);
+                plan.served_here.insert(family.clone());
+            }
         }
         plan
     }
 
-    fn rules(&self, slice: &Slice) -> ServiceRules {
-        self.steering
-            .services
-            .get(&slice.service)
-            .copied()
-            .unwrap_or_default()
+    fn rules(&self, service: &str) -> ServiceRules {
+        (self.steering.services.get(service).copied()).unwrap_or_default()
     }
 
-    fn serves(&self, slice: &Slice) -> bool {
-        let known = self.steering.knowledge.as_ref();
-        known.is_some_and(|known| {
-            slice
-                .endpoints
-                .iter()
-                .any(|endpoint| known.can_serve(self.rules(slice), endpoint))
-        })
+    fn serves(&self, known: &Knowledge, slice: &Slice) -> bool {
+        let (rules, version) = (self.rules(&slice.service), slice.published.version);
+        let serves = |it| (self.steering.residents).can_serve(known, rules, version, it);
+        slice.published.endpoints.iter().any(serves)
     }
 
-    /// `None` if all of the slice's endpoints are kept.
-    pub fn fates(&self, slice: &Slice) -> Option<Vec<Fate>> {
+    /// `None` if the slice is served as it is.
+    pub fn changes(&self, slice: &Slice) -> Option<Changes<'_>> {
         let known = self.steering.knowledge.as_ref()?;
-        let served_here = self.serves(slice) || self.served_here.contains(&family_of(slice));
-        let fate = |endpoint: &Endpoint| known.fate(self.rules(slice), served_here, endpoint);
-        let fates: Vec<Fate> = slice.endpoints.iter().map(fate).collect();
-        fates
-            .iter()
-            .any(|fate| *fate != Fate::Kept)
-            .then_some(fates)
+        let served_here = self.serves(known, slice) || self.served_here.contains(&family_of(slice));
+        let (rules, version) = (self.rules(&slice.service), slice.published.version);
+        let additions = self.additions.get(&slice.key);
+        let fate = |endpoint: &Endpoint| {
+            let fate = (self.steering.residents).fate(known, rules, served_here, version, endpoint);
+            // A new pod may have an old one's address, and kube-proxy keeps only one of the two.
+            let mut added = additions.into_iter().flat_map(|it| &it.endpoints);
+            let is_displaced = added.any(|(address, _)| *address == endpoint.address);
+            if is_displaced { Fate::Omitted } else { fate }
+        };
+        let fates: Vec<Fate> = slice.published.endpoints.iter().map(fate).collect();
+        let is_changed = additions.is_some() || fates.iter().any(|fate| *fate != Fate::Kept);
+        is_changed.then_some(Changes { fates, additions })
     }
 
     /// `None` if the object is to be served as it is.
@@ -95,45 +124,67 @@ impl Plan {
 
     /// The same, for an object that has been read as `slice`.
     pub fn steer(&self, slice: &Slice, object: Object<'_>) -> Option<Steered> {
-        let fates = self.fates(slice)?;
-        let mark = Mark::of(&fates);
-        let bytes = slice::rewrite(object, &mark.on(slice.version), &fates)?;
+        let changes = self.changes(slice)?;
+        let mark = Mark::of(&changes);
+        let mut bytes = slice::rewrite(object, &mark.on(slice.published.version), &changes.fates)?;
+        if let Some(gain) = changes.additions {
+            bytes = additions::add(
+                Object {
+                    bytes: &bytes,
+                    ..object
+                },
+                &slice.service,
+                gain,
+            )?;
+        }
         Some(Steered { mark, bytes })
     }
-}
 
-fn family_of(slice: &Slice) -> (String, bool) {
-    let is_ipv4 = slice
-        .endpoints
-        .first()
-        .is_some_and(|endpoint| endpoint.address.is_ipv4());
-    (slice.service.clone(), is_ipv4)
-}
-
-pub(super) fn overrides(steering: Arc<Steering>, slices: &[Slice]) -> Vec<Override> {
-    let plan = Plan::new(steering, slices);
-    let of_slice = |slice: &Slice| -> Vec<Override> {
-        let fates = slice
-            .endpoints
-            .iter()
-            .zip(plan.fates(slice).unwrap_or_default());
-        let overridden = fates.filter_map(|(endpoint, fate)| {
-            let moved_to = match fate {
-                Fate::Changed { address, .. } => {
-                    Some(address).filter(|address| *address != endpoint.address)
-                }
-                Fate::Kept | Fate::Omitted => None,
+    fn overrides(&self, slice: &Slice) -> Vec<Override> {
+        let Some(changes) = self.changes(slice) else {
+            return Vec::new();
+        };
+        let is_confined = self.rules(&slice.service).topology != Topology::Cluster;
+        let published = slice.published.endpoints.iter().zip(changes.fates);
+        let overridden = published.filter_map(|(endpoint, fate)| {
+            let (moved_to, cause) = match fate {
+                Fate::Kept => return None,
+                Fate::Omitted if is_confined => (None, Cause::Topology),
+                Fate::Omitted => (None, Cause::PodReport),
+                Fate::Changed { address, cause, .. } => (Some(address), cause),
             };
             Some(Override {
                 service: slice.service.clone(),
                 address: endpoint.address,
                 node: endpoint.node.as_ref().map(ToString::to_string),
                 ready: fate.is_ready(endpoint),
-                moved_to,
-                cause: fate.cause()?,
+                moved_to: moved_to.filter(|address| *address != endpoint.address),
+                added: false,
+                cause,
             })
         });
-        overridden.collect()
-    };
-    slices.iter().flat_map(of_slice).collect()
+        let added = changes.additions.into_iter().flat_map(|it| &it.endpoints);
+        let added = added.map(|(address, candidate)| Override {
+            service: slice.service.clone(),
+            address: *address,
+            node: Some(candidate.node.to_string()),
+            ready: true,
+            moved_to: None,
+            added: true,
+            cause: Cause::PodReport,
+        });
+        overridden.chain(added).collect()
+    }
+}
+
+fn family_of(slice: &Slice) -> (String, bool) {
+    (slice.service.clone(), slice.published.is_ipv4)
+}
+
+pub(super) fn overrides(steering: Arc<Steering>, slices: &[Slice]) -> Vec<Override> {
+    let plan = Plan::new(steering, slices);
+    slices
+        .iter()
+        .flat_map(|slice| plan.overrides(slice))
+        .collect()
 }

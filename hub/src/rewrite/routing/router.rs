@@ -14,6 +14,7 @@ use super::view::SliceReader;
 use super::watch;
 use crate::answer::{Content, Item, Member, Refusal, Single};
 use crate::cache::Views;
+use crate::pod_reports::Briefed;
 use crate::request::Request;
 use crate::rewrite::gathering;
 
@@ -31,8 +32,12 @@ pub(crate) struct RoutingStatus {
 }
 
 impl Router {
-    pub(crate) fn start(views: Arc<Views>, knowledge: Receiver<Option<Arc<Knowledge>>>) -> Self {
-        let steering = steering::follow(views.clone(), knowledge);
+    pub(crate) fn start(
+        views: Arc<Views>,
+        knowledge: Receiver<Option<Arc<Knowledge>>>,
+        briefed: Briefed,
+    ) -> Self {
+        let steering = steering::follow(views.clone(), knowledge, briefed);
         Self { views, steering }
     }
 

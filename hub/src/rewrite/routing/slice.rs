@@ -1,6 +1,6 @@
 //! Reads and changes EndpointSlices, and reads Services, keeping every field that it does not touch.
 
-use holdfast_core::routing::{Endpoint, Fate, ServiceRules, Topology};
+use holdfast_core::routing::{Endpoint, Fate, Port, Published, ServiceRules, Topology};
 use holdfast_proto::names::{OPENYURT_TOPOLOGY, TOPOLOGY};
 use holdfast_wire::accept::Encoding;
 use holdfast_wire::object::{self, Object};
@@ -16,7 +16,12 @@ const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
 const METADATA: u64 = 1;
 const RESOURCE_VERSION: u64 = 6;
-const ENDPOINTS: u64 = 2;
+pub(super) const ENDPOINTS: u64 = 2;
+pub(super) const PORTS: u64 = 3;
+const ADDRESS_TYPE: u64 = 4;
+const PORT_NAME: u64 = 1;
+const PORT_PROTOCOL: u64 = 2;
+const PORT_NUMBER: u64 = 3;
 const ADDRESSES: u64 = 1;
 const CONDITIONS: u64 = 2;
 const TARGET_UID: [u64; 2] = [4, 4];
@@ -31,36 +36,65 @@ const PUBLISHES_UNREADY: [u64; 2] = [2, 13];
 pub(super) struct Slice {
     /// Its namespace and name.
     pub key: String,
-    pub version: u64,
     /// Its Service's namespace and name.
     pub service: String,
-    pub endpoints: Vec<Endpoint>,
+    pub published: Published,
 }
 
 impl Slice {
     /// `None` if it is of no Service, or its endpoints are not IP addresses.
     pub fn read(item: &Item) -> Option<Self> {
-        let (service, endpoints): (String, Option<Vec<Endpoint>>) = match item.encoding {
+        let (service, family, mut ports, endpoints): (String, String, Vec<_>, Option<_>);
+        match item.encoding {
             Encoding::Json => {
                 let slice: Value = serde_json::from_slice(&item.bytes).ok()?;
-                let endpoints = slice["endpoints"].as_array().into_iter().flatten();
-                let service = slice["metadata"]["labels"][SERVICE_LABEL].as_str()?;
-                (service.to_owned(), endpoints.map(json_endpoint).collect())
+                let each = |key: &str| slice[key].as_array().into_iter().flatten();
+                service = slice["metadata"]["labels"][SERVICE_LABEL]
+                    .as_str()?
+                    .to_owned();
+                family = slice["addressType"].as_str()?.to_owned();
+                ports = each("ports").filter_map(json_port).collect();
+                endpoints = each("endpoints").map(json_endpoint).collect();
             }
-            Encoding::Protobuf => (
-                item.object().labels().ok()?.remove(SERVICE_LABEL)?,
-                repeated(&item.bytes, ENDPOINTS)
-                    .map(protobuf_endpoint)
-                    .collect(),
-            ),
-        };
+            Encoding::Protobuf => {
+                let each = |number| repeated(&item.bytes, number);
+                service = item.object().labels().ok()?.remove(SERVICE_LABEL)?;
+                family = protobuf::text(&item.bytes, &[ADDRESS_TYPE]).ok()?;
+                ports = each(PORTS).filter_map(protobuf_port).collect();
+                endpoints = each(ENDPOINTS).map(protobuf_endpoint).collect();
+            }
+        }
+        ports.sort();
         Some(Self {
             service: object::key(item.key.split_once('/')?.0, &service),
             key: item.key.clone(),
-            version: item.version,
-            endpoints: endpoints?,
+            published: Published {
+                version: item.version,
+                is_ipv4: family == "IPv4",
+                ports,
+                endpoints: endpoints?,
+            },
         })
     }
+}
+
+fn json_port(port: &Value) -> Option<Port> {
+    Some(Port {
+        name: port["name"].as_str().unwrap_or_default().to_owned(),
+        protocol: port["protocol"].as_str()?.to_owned(),
+        number: port["port"].as_u64()?.try_into().ok()?,
+    })
+}
+
+fn protobuf_port(port: &[u8]) -> Option<Port> {
+    Some(Port {
+        name: protobuf::text(port, &[PORT_NAME]).ok()?,
+        protocol: protobuf::text(port, &[PORT_PROTOCOL]).ok()?,
+        number: protobuf::integer(port, &[PORT_NUMBER])
+            .ok()?
+            .try_into()
+            .ok()?,
+    })
 }
 
 /// An absent `ready` means true, and an absent `serving` means the same as `ready`.

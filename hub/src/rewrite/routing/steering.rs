@@ -2,19 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use holdfast_core::routing::{Knowledge, ServiceRules, Topology};
-use holdfast_wire::Version;
-use holdfast_wire::object::Object;
+use holdfast_core::routing::{Knowledge, Residents, ServiceRules, Topology};
 use tokio::sync::watch;
 
-use super::slice;
+use super::register::OwnPods;
+use super::services::Services;
 use crate::cache::Views;
+use crate::pod_reports::{Briefed, REGISTER_CHECK};
 use crate::request::mark::Mark;
 use crate::supervisor;
-
-const SERVICES_CHECK: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Steering {
@@ -22,6 +19,8 @@ pub(super) struct Steering {
     pub knowledge: Option<Arc<Knowledge>>,
     /// The Services that ask for something.
     pub services: BTreeMap<String, ServiceRules>,
+    /// Empty unless the hub is cut off.
+    pub residents: Residents,
     pub mark: Mark,
 }
 
@@ -29,11 +28,13 @@ impl Steering {
     pub fn new(
         knowledge: Option<Arc<Knowledge>>,
         services: BTreeMap<String, ServiceRules>,
+        residents: Residents,
     ) -> Self {
-        let mark = Mark::of((&knowledge, &services));
+        let mark = Mark::of((&knowledge, &services, &residents));
         Self {
             knowledge,
             services,
+            residents,
             mark,
         }
     }
@@ -51,75 +52,43 @@ impl Steering {
     }
 }
 
-/// Keeps the steering current. It reads Services from the views of the node's own clients, since
-/// a watch of its own would cost the uplink as much again.
+/// Keeps the steering current, and the node's own register while anybody has a use for it.
 pub(super) fn follow(
     views: Arc<Views>,
     mut knowledge: watch::Receiver<Option<Arc<Knowledge>>>,
+    mut briefed: Briefed,
 ) -> watch::Receiver<Arc<Steering>> {
     let (sink, steering) = watch::channel(Arc::<Steering>::default());
     supervisor::essential("routing", async move {
-        let mut services = Services::default();
-        while let Ok(known_anew) = knowledge.has_changed() {
+        let (mut services, mut own, mut is_told) = (Services::default(), OwnPods::default(), true);
+        loop {
             let known = knowledge.borrow_and_update().clone();
-            if services.refresh(&views) || known_anew {
-                let next = Steering::new(known, services.asking());
+            let mut registers = briefed.registers.borrow_and_update().clone();
+            let is_asked = briefed.own_register.receiver_count() > 0;
+            let listing = known.as_ref().filter(|known| known.cut_off || is_asked);
+            let has_new_pods = listing.is_some_and(|known| own.refresh(&views, &known.node));
+            if has_new_pods {
+                briefed.own_register.send_replace(own.register.clone());
+            }
+            if services.refresh(&views) || has_new_pods || is_told {
+                let mut residents = Residents::default();
+                if let Some(known) = known.as_ref().filter(|known| known.cut_off) {
+                    registers.extend(own.register.clone().map(|it| (known.node.clone(), it)));
+                    residents = services.select(registers).await;
+                }
+                let next = Steering::new(known, services.asking(), residents);
                 sink.send_if_modified(|shown| {
                     let changed = **shown != next;
                     *shown = Arc::new(next);
                     changed
                 });
             }
-            if tokio::time::timeout(SERVICES_CHECK, knowledge.changed())
-                .await
-                .is_ok()
-            {
-                knowledge.mark_changed();
-            }
+            is_told = tokio::select! {
+                Ok(()) = knowledge.changed() => true,
+                Ok(()) = briefed.registers.changed() => true,
+                () = tokio::time::sleep(REGISTER_CHECK) => false,
+            };
         }
     });
     steering
-}
-
-#[derive(Default)]
-struct Services {
-    stamp: u64,
-    rules: BTreeMap<String, (Version, ServiceRules)>,
-}
-
-impl Services {
-    /// Reads those that have changed, and says whether any may have.
-    fn refresh(&mut self, views: &Views) -> bool {
-        let stamp = views.census_stamp("v1", "services");
-        if std::mem::replace(&mut self.stamp, stamp) == stamp {
-            return false;
-        }
-        let census = views.census("v1", "services");
-        let read = census.into_iter().filter_map(|(key, (encoding, stored))| {
-            let known = self
-                .rules
-                .get(&key)
-                .filter(|(version, _)| *version == stored.version());
-            let rules = match known {
-                Some((_, rules)) => *rules,
-                None => slice::service_rules(Object {
-                    encoding,
-                    bytes: &stored.open()?,
-                })?,
-            };
-            Some((key, (stored.version(), rules)))
-        });
-        self.rules = read.collect();
-        true
-    }
-
-    fn asking(&self) -> BTreeMap<String, ServiceRules> {
-        let asking = self
-            .rules
-            .iter()
-            .filter(|(_, (_, rules))| *rules != ServiceRules::default());
-        asking
-            .map(|(key, (_, rules))| (key.clone(), *rules))
-            .collect()
-    }
 }

@@ -1,11 +1,16 @@
 use std::sync::Arc;
 
-use holdfast_core::routing::{Knowledge, Topology};
+use holdfast_core::routing::{
+    Knowledge, Register, Resident, Residents, Selection, ServicePort, TargetPort, Topology,
+};
 use holdfast_wire::accept::Encoding;
+use holdfast_wire::convert::convert;
 use holdfast_wire::object::Object;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::{Value, json};
 
 use super::plan::Plan;
+use super::register;
 use super::slice::{self, Slice};
 use super::steering::Steering;
 use crate::answer::Item;
@@ -23,7 +28,13 @@ fn slice_on(name: &str, node: &str, address: &str) -> Item {
     let metadata =
         json!({"namespace": "shop", "name": name, "resourceVersion": "7", "labels": labels});
     let endpoint = json!({"addresses": [address], "nodeName": node, "future": 1});
-    let slice = json!({"metadata": metadata, "endpoints": [endpoint], "future": 2});
+    let family = if address.contains(':') {
+        "IPv6"
+    } else {
+        "IPv4"
+    };
+    let slice =
+        json!({"metadata": metadata, "addressType": family, "endpoints": [endpoint], "future": 2});
     Item {
         key: format!("shop/{name}"),
         version: 7,
@@ -33,6 +44,10 @@ fn slice_on(name: &str, node: &str, address: &str) -> Item {
 }
 
 fn b_is_dead() -> Arc<Steering> {
+    b_is_dead_with(Residents::default())
+}
+
+fn b_is_dead_with(residents: Residents) -> Arc<Steering> {
     let knowledge = Knowledge {
         node: "a".into(),
         members: ["a".into(), "b".into()].into(),
@@ -40,7 +55,11 @@ fn b_is_dead() -> Arc<Steering> {
         dead: ["b".into()].into(),
         pods: Default::default(),
     };
-    Arc::new(Steering::new(Some(Arc::new(knowledge)), Default::default()))
+    Arc::new(Steering::new(
+        Some(Arc::new(knowledge)),
+        Default::default(),
+        residents,
+    ))
 }
 
 #[test]
@@ -57,6 +76,73 @@ fn a_service_is_judged_over_all_its_slices_of_one_family() {
     );
     assert_eq!(served["future"], 2);
     assert_eq!(served["metadata"]["resourceVersion"], steered.mark.on(7));
+}
+
+#[test]
+fn a_new_pod_at_an_old_address_is_written_in_either_encoding() {
+    let labels = [("app".to_owned(), "web".to_owned())];
+    let pod = Resident {
+        uid: "new".into(),
+        namespace: "shop".into(),
+        name: "web-0".into(),
+        hostname: "web-0".into(),
+        subdomain: "web".into(),
+        labels: labels.clone().into(),
+        ready: true,
+        addresses: vec!["10.0.0.2".parse().unwrap()],
+        ..Resident::default()
+    };
+    let (name, protocol, target) = ("http".into(), "TCP".into(), TargetPort::Number(81));
+    let selection = Selection {
+        selector: labels.into(),
+        ports: vec![ServicePort {
+            name,
+            protocol,
+            target,
+        }],
+    };
+    let register = Arc::new(Register {
+        version: 8,
+        residents: vec![Arc::new(pod)],
+    });
+    let steering = b_is_dead_with(Residents::new(
+        [("a".into(), register)].into(),
+        [("shop/web", &selection)],
+    ));
+    for encoding in [Encoding::Json, Encoding::Protobuf] {
+        let item = slice_on("web-1", "b", "10.0.0.2");
+        let bytes = convert(
+            &register::type_of::<EndpointSlice>(),
+            item.object(),
+            encoding,
+        )
+        .unwrap()
+        .bytes
+        .into();
+        let item = Item {
+            encoding,
+            bytes,
+            ..item
+        };
+        let bytes = &Plan::new(steering.clone(), &Slice::read(&item))
+            .steer_item(&item)
+            .unwrap()
+            .bytes;
+        let served = json!(register::parse::<EndpointSlice>(Object { encoding, bytes }).unwrap());
+        let endpoint = json!({
+            "addresses": ["10.0.0.2"],
+            "conditions": {"ready": true, "serving": true, "terminating": false},
+            "hostname": "web-0",
+            "nodeName": "a",
+            "targetRef": {"kind": "Pod", "namespace": "shop", "name": "web-0", "uid": "new"},
+        });
+        assert_eq!(served["endpoints"], json!([endpoint]));
+        assert_eq!(
+            served["ports"],
+            json!([{"name": "http", "protocol": "TCP", "port": 81}])
+        );
+        assert_eq!(served["addressType"], "IPv4");
+    }
 }
 
 #[test]

@@ -128,8 +128,9 @@ impl SteeredWatch {
         let (was_marked, is_cut_off) = (!self.shown.is_empty(), self.plan.steering.is_cut_off());
         for (slice, stored) in &view.slices {
             // The view may be fed by a faster watch. This one will come to those events itself.
-            let is_yet_to_come = !is_cut_off && self.position.is_some_and(|at| slice.version > at);
-            let wanted = self.plan.fates(slice).map(Mark::of);
+            let is_yet_to_come =
+                !is_cut_off && self.position.is_some_and(|at| slice.published.version > at);
+            let wanted = self.plan.changes(slice).map(Mark::of);
             if Some(view.version) >= self.position
                 && !is_yet_to_come
                 && wanted != self.shown.get(&slice.key).copied()

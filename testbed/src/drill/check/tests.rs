@@ -447,3 +447,15 @@ fn only_the_named_service_and_node_count_and_only_after_the_start() {
     let early = early.at(4, Event::Started { replicas: 3 });
     early.fails(&check("shop", "edge-1"), "it made no call");
 }
+
+#[test]
+fn a_pod_that_flips_has_not_turned_unready_once() {
+    let step = "check the pods on edge-2 turn unready once";
+    let lapse = |story: Story, second| {
+        let unready = story.pod(second, "edge-2", |pod| pod.ready = false);
+        unready.pod(second + 1, "edge-2", |_| {})
+    };
+    Story::new().fails(step, "no pod turned unready");
+    lapse(Story::new(), 1).passes(step);
+    lapse(lapse(Story::new(), 1), 3).fails(step, "2 times");
+}
