@@ -42,7 +42,7 @@ steps:
   - await on edge-1 in-container agent true
   - wait 10s
   - run on edge-1 ! in-container job true
-  - await on edge-1 in-container agent sh -c "wget -T 2 -O- job 2>&1 | grep 404"
+  - await on edge-1 in-container agent sh -c "timeout 2 wget -O- job 2>&1 | grep 404"
 
   # It remembers, with nobody to ask.
   - split edge-1 from the lan
