@@ -103,9 +103,9 @@ fn grant_path(resource: &str, name: &str) -> String {
 
 fn reporting(name: &str, pool: &PoolView, members: &[Member]) -> Option<Request> {
     let none = NodePoolStatus::default();
-    let old = pool.status.as_ref().unwrap_or(&none);
+    let old = pool.status.as_deref().unwrap_or(&none);
     let new = status(old, members);
-    if pool.status.as_ref() == Some(&new) {
+    if pool.status.as_deref() == Some(&new) {
         return None;
     }
     let log = (new.epoch != old.epoch).then(|| {

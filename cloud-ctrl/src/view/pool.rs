@@ -28,7 +28,7 @@ pub struct PoolView {
     pub rules: PoolRules,
     pub settle: Duration,
     pub ipam: Option<Ipam>,
-    pub status: Option<NodePoolStatus>,
+    pub status: Option<Box<NodePoolStatus>>,
     /// What the notice in its status says.
     pub evicted: EvictedPods,
 }
@@ -59,7 +59,7 @@ impl From<NodePool> for PoolView {
             },
             settle: duration(spec.settle).unwrap_or(DEFAULT_SETTLE),
             ipam: spec.ipam,
-            status: pool.status,
+            status: pool.status.map(Box::new),
             uid: metadata.uid.unwrap_or_default(),
         }
     }

@@ -34,10 +34,13 @@ impl Maker<'_> {
             return self.named(reference.rsplit('/').next().unwrap(), is_zero);
         }
         if let Some(properties) = schema["properties"].as_object() {
-            let members = properties.iter().filter_map(|(name, schema)| {
-                (!self.is(Filling::Bare)).then(|| (name.clone(), self.make(schema)))
-            });
-            return Value::Object(members.collect());
+            let mut members = serde_json::Map::new();
+            for (name, schema) in properties {
+                if !self.is(Filling::Bare) {
+                    members.insert(name.clone(), self.make(schema));
+                }
+            }
+            return Value::Object(members);
         }
         let format = schema["format"].as_str().unwrap_or_default();
         match (schema["type"].as_str().unwrap(), format) {
