@@ -143,7 +143,8 @@ mod tests {
     struct Signer(CertifiedIssuer<'static, KeyPair>, String);
 
     fn signer(name: &str, is_ca: IsCa, by: Option<&Signer>) -> Signer {
-        let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+        let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = is_ca;
         let issued = match by {
