@@ -175,9 +175,14 @@ impl Views {
         }
     }
 
-    /// Drops what could answer a request that the API server has just forbidden, and returns those
-    /// views. One that a watch still feeds stays: its identity may only lack the right to get.
-    pub(crate) fn forbid(&self, identity: Identity, scope: &Scope) -> Vec<ViewKey> {
+    /// Returns the views that could answer a request that the API server has just forbidden, and
+    /// drops those from the `disproved` sources, unless a watch still feeds them.
+    pub(crate) fn forbid(
+        &self,
+        identity: Identity,
+        scope: &Scope,
+        disproved: &[Source],
+    ) -> Vec<ViewKey> {
         let name = scope.name().map(|name| object::key(&scope.namespace, name));
         self.credentials.deny(Denial::of(identity, scope));
         let doubted = self.edit(|shelf| {
@@ -187,7 +192,7 @@ impl Views {
                     || (name.as_ref()).is_some_and(|name| view.members.contains_key(name))
             });
             let doubted = Vec::from_iter(doubted.map(|(key, _)| key.clone()));
-            for key in &doubted {
+            for key in doubted.iter().filter(|key| disproved.contains(&key.source)) {
                 if shelf.views.get(key).is_some_and(|view| !view.is_fed()) {
                     self.discard(shelf, key);
                 }

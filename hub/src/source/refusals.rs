@@ -60,10 +60,18 @@ impl Refusals {
         let Some(identity) = request.caller.identity() else {
             return;
         };
+        // To get, to list and to watch are three rights. A view that was filled under another one
+        // than the refused is only in doubt, and its review decides.
+        let disproved: &[Source] = match &request.asks {
+            _ if identity == Identity::Node => &[Source::Get, Source::List],
+            ApiRequest::Get(_) => &[Source::Get],
+            ApiRequest::List(..) => &[Source::List],
+            _ => &[],
+        };
         let doubted = match &request.asks {
-            ApiRequest::Get(target) => self.views.forbid(identity, &target.scope()),
+            ApiRequest::Get(target) => self.views.forbid(identity, &target.scope(), disproved),
             ApiRequest::List(scope, _) | ApiRequest::Watch(scope, _) => {
-                self.views.forbid(identity, scope)
+                self.views.forbid(identity, scope, disproved)
             }
             _ => Vec::new(),
         };

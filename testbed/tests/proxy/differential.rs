@@ -172,27 +172,6 @@ fn holds(body: &[u8], uid: &str) -> bool {
     body.windows(uid.len()).any(|part| part == uid.as_bytes())
 }
 
-/// A service account with one rule.
-async fn account_with(edge: &Edge, name: &str, rule: Value, allowed: &str) -> Result<Client> {
-    let client = edge.account(name).await?;
-    edge.unbind(name, &client).await?;
-    let roles = edge.role_bindings().replace("rolebindings", "roles");
-    let role = json!({"metadata": {"name": name}, "rules": [rule]});
-    edge.admin.call("POST", &roles, &role).await?.ok();
-    let binding = json!({
-        "metadata": {"name": name},
-        "roleRef": {"kind": "Role", "name": name},
-        "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": edge.name}],
-    });
-    edge.admin
-        .call("POST", &edge.role_bindings(), &binding)
-        .await?
-        .ok();
-    edge.until_code(&edge.directly(&client), &edge.path(allowed), 200)
-        .await?;
-    Ok(client)
-}
-
 async fn issued(edge: &Edge, account: &str, spec: Value) -> Result<Client> {
     let path = edge.path(&format!("serviceaccounts/{account}/token"));
     let answer = edge
@@ -238,7 +217,9 @@ async fn callers(edge: &Edge) -> Result<Callers> {
     let one_secret = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["one"], "verbs": ["get"]});
     let all_maps =
         json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]});
-    let getter = account_with(edge, "getter", one_secret, "secrets/one").await?;
+    let getter = edge
+        .account_with("getter", one_secret, "secrets/one")
+        .await?;
     let (signed, _) = token_of(&edge.pod).rsplit_once('.').unwrap();
     let (_, other_signature) = token_of(&getter).rsplit_once('.').unwrap();
     let mut anonymous = edge.pod.clone();
@@ -261,7 +242,7 @@ async fn callers(edge: &Edge) -> Result<Callers> {
         ("another pod", bound("getter", "other").await?),
         (
             "lister",
-            account_with(edge, "lister", all_maps, "configmaps").await?,
+            edge.account_with("lister", all_maps, "configmaps").await?,
         ),
         ("getter", getter),
         ("pod deleted", bound("app", "doomed").await?),

@@ -136,6 +136,27 @@ impl Edge {
             .await
     }
 
+    /// A service account with one rule.
+    pub async fn account_with(&self, name: &str, rule: Value, allowed: &str) -> Result<Client> {
+        let client = self.account(name).await?;
+        self.unbind(name, &client).await?;
+        let roles = self.role_bindings().replace("rolebindings", "roles");
+        let role = json!({"metadata": {"name": name}, "rules": [rule]});
+        self.admin.call("POST", &roles, &role).await?.ok();
+        let binding = json!({
+            "metadata": {"name": name},
+            "roleRef": {"kind": "Role", "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": self.name}],
+        });
+        self.admin
+            .call("POST", &self.role_bindings(), &binding)
+            .await?
+            .ok();
+        self.until_code(&self.directly(&client), &self.path(allowed), 200)
+            .await?;
+        Ok(client)
+    }
+
     pub fn role_bindings(&self) -> String {
         format!(
             "/apis/rbac.authorization.k8s.io/v1/namespaces/{}/rolebindings",

@@ -273,3 +273,30 @@ async fn a_cached_page_goes_only_to_a_caller_whom_the_server_still_allows() -> R
     assert_eq!(demoted.code(&next_pages[1]).await?, 403);
     edge.finish().await
 }
+
+#[tokio::test]
+async fn a_refusal_of_one_verb_spares_what_was_read_with_another() -> Result<()> {
+    let edge = Edge::start("verbs").await?;
+    edge.config_map("one", json!({}), 10).await?;
+    let (get, list) = ("configmaps/one", "configmaps");
+    let list_by_name = "configmaps?fieldSelector=metadata.name%3Done";
+    let watch = "configmaps?watch=true&timeoutSeconds=1";
+    let mut readers = Vec::new();
+    for (account, verb, allowed, refused) in [
+        ("getter", "get", get, list_by_name),
+        ("lister", "list", list, get),
+        ("poller", "list", list, watch),
+    ] {
+        let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": [verb]});
+        let client = edge.account_with(account, rule, allowed).await?;
+        client.get(&edge.path(allowed)).await?.ok();
+        assert_eq!(client.get(&edge.path(refused)).await?.code, 403);
+        readers.push((account, client, allowed));
+    }
+    edge.cut().await?;
+    for (account, client, allowed) in readers {
+        let answer = client.get(&edge.path(allowed)).await?;
+        assert_eq!(answer.code, 200, "{account}");
+    }
+    edge.finish().await
+}

@@ -79,7 +79,9 @@ fn an_object_is_held_once_and_goes_with_its_last_view() {
     }
     for key in &keys {
         assert_eq!(cache.objects.len(), 1);
-        cache.views.forbid(key.identity, &key.scope);
+        cache
+            .views
+            .forbid(key.identity, &key.scope, &[Source::List]);
     }
     assert_eq!((cache.objects.len(), cache.objects.bytes()), (0, 0));
 }

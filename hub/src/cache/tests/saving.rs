@@ -79,7 +79,7 @@ fn a_store_that_is_read_late_lies_beneath_all_that_has_been_learned_since() {
     new.outbox.queue_event(false, "/", "", b"since");
     let (in_flight, ..) = new.outbox.next_event().unwrap();
     list(&new, &kubelets, 2, &[("b", 2)]);
-    new.views.forbid(forbidden.identity, &forbidden.scope);
+    (new.views).forbid(forbidden.identity, &forbidden.scope, &[Source::List]);
     new.credentials.distrust(Bearer::new("refused"));
     new.adopt(everything(&old)).unwrap();
 
