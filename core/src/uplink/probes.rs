@@ -46,6 +46,9 @@ impl Probes {
                 self.connected.insert(serial);
                 if is_trial || self.cause == Cause::Silent {
                     self.cause = cause.max(&self.cause).clone();
+                } else if cause.is_explicit() && serial > self.newest_ended {
+                    // The rest of this probe may hang for as long as it is allowed to.
+                    self.cause = cause.clone();
                 }
             }
             Finding::Ready(_) => {
