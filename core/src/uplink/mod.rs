@@ -8,8 +8,10 @@ mod probes;
 mod tests;
 mod timeouts;
 mod trial;
+mod window;
 
 pub use cause::Cause;
 pub use judge::Judge;
 pub use messages::{Doubt, Finding, Output, Probe, State};
 pub use timeouts::Timeouts;
+pub use window::Window;

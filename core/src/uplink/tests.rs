@@ -166,6 +166,26 @@ fn a_useless_link_goes_down_with_its_cause_and_stays_down_until_it_works() {
 }
 
 #[test]
+fn a_cause_that_the_server_names_after_the_trial_is_shown_at_once() {
+    let etcd = Cause::NotReady("etcd".into());
+    let mut bench = Bench::connected(vec![hanging(4000, etcd.clone())]);
+    bench.doubt(Doubt::Silence);
+    assert_eq!(bench.run(4001), [(3500, State::Down)]);
+    assert_eq!(bench.judge.causes().next(), Some(&etcd));
+}
+
+#[test]
+fn a_queue_does_not_let_more_under_way_but_a_longer_link_does_in_time() {
+    let mut judge = Bench::connected(vec![silent()]).judge;
+    let mut after_slow_renewals = |count| {
+        (0..count).for_each(|_| judge.handle_round_trip(millis(4000)));
+        judge.timeouts().in_flight()
+    };
+    assert_eq!(after_slow_renewals(29), millis(1015));
+    assert_eq!(after_slow_renewals(1), millis(7000));
+}
+
+#[test]
 fn a_link_that_serves_is_kept_and_then_left_alone() {
     let stopping = ending(Finding::Unready(Cause::NotReady("shutdown".into())));
     for script in [working(10), working(3400), stopping] {

@@ -3,24 +3,38 @@
 use std::time::Duration;
 
 const LONGEST_ROUND_TRIP: Duration = Duration::from_secs(15);
+/// So many renewals take two and a half minutes.
+const SPELL: u8 = 15;
 
 /// The last three round trips. Their median counts, so one lost packet changes nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Timeouts {
     round_trips: [Duration; 3],
+    /// The fastest round trip of this spell and of the last, which is the link's with no queue.
+    fastest: [Duration; 2],
+    recorded_in_spell: u8,
 }
 
 impl Timeouts {
     /// For a link whose round trip is steady.
     pub fn at(round_trip: Duration) -> Self {
+        let round_trip = round_trip.min(LONGEST_ROUND_TRIP);
         Self {
-            round_trips: [round_trip.min(LONGEST_ROUND_TRIP); 3],
+            round_trips: [round_trip; 3],
+            fastest: [round_trip; 2],
+            recorded_in_spell: 0,
         }
     }
 
     pub(super) fn record(&mut self, round_trip: Duration) {
+        let round_trip = round_trip.min(LONGEST_ROUND_TRIP);
         self.round_trips.rotate_right(1);
-        self.round_trips[0] = round_trip.min(LONGEST_ROUND_TRIP);
+        self.round_trips[0] = round_trip;
+        self.recorded_in_spell = (self.recorded_in_spell + 1) % SPELL;
+        self.fastest = match self.recorded_in_spell {
+            0 => [round_trip, self.fastest[0]],
+            _ => [round_trip.min(self.fastest[0]), self.fastest[1]],
+        };
     }
 
     /// The time that a small request takes.
@@ -62,6 +76,11 @@ impl Timeouts {
     /// is broken off starts again, so this goes by the slowest round trip.
     pub fn unacknowledged(&self) -> Duration {
         (self.slowest_round_trip() * 30).clamp(Duration::from_secs(10), Duration::from_secs(120))
+    }
+
+    /// For how long a download's data may be under way, the wait in the link's queue included.
+    pub fn in_flight(&self) -> Duration {
+        Duration::from_secs(1) + self.fastest[0].min(self.fastest[1]) * 3 / 2
     }
 
     fn at_least(&self, seconds: u64, round_trips: u32) -> Duration {

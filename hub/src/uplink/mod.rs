@@ -10,6 +10,7 @@ mod patience;
 mod probe;
 mod socket;
 mod state;
+mod window;
 
 use std::path::PathBuf;
 use std::sync::Arc;

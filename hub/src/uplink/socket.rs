@@ -13,6 +13,7 @@ use tokio::net::TcpStream;
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
+use super::window::ReceiveWindow;
 use crate::config::Server;
 
 /// Heartbeats and bookmarks, which cross even a link that drops large packets, come in less.
@@ -72,6 +73,7 @@ pub(super) struct Socket {
     abandoned: Pin<Box<WaitForCancellationFutureOwned>>,
     /// Bytes since the last mark of a download.
     received: usize,
+    window: ReceiveWindow,
     user_timeout: Duration,
 }
 
@@ -84,6 +86,7 @@ impl Socket {
             pulse,
             abandoned,
             received: 0,
+            window: ReceiveWindow::new(),
             user_timeout: Duration::ZERO,
         }
     }
@@ -103,7 +106,11 @@ impl Socket {
             self.received += bytes;
         }
         if self.received >= DOWNLOAD {
-            self.received = 0;
+            let (received, timeouts) = (
+                std::mem::take(&mut self.received),
+                *self.route.timeouts.lock(),
+            );
+            self.window.follow(&self.stream, received, &timeouts);
             self.pulse.downloaded.set();
             self.route.downloaded.set();
         }
