@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::cached::{self, Cached};
 use super::events::{self, EventQueue};
-use super::feed::Feeds;
+use super::feed::{self, Feeds};
 use super::lease::OwnLease;
 use super::live::Live;
 use super::pod_status::{self, PodReporter};
@@ -174,6 +174,9 @@ impl Sources {
         scope: &Scope,
         options: &ListOptions,
     ) -> Result<Answer, Refusal> {
+        if let Some(answer) = Box::pin(self.overlong_list(request, scope, options)).await {
+            return Ok(answer);
+        }
         let is_cached = || self.cached.has_list(request, scope, options);
         let live = match cached::is_own_page(options) {
             // Only the cache can go on from its own page, but a server that answers says who may.
@@ -184,6 +187,25 @@ impl Sources {
             Some(answer) => Ok(answer),
             None => self.cached.list(request, scope, options).await,
         }
+    }
+
+    /// A list that would only be broken off again comes by way of a watch and the cache.
+    async fn overlong_list(
+        &self,
+        request: &Request,
+        scope: &Scope,
+        options: &ListOptions,
+    ) -> Option<Answer> {
+        if options.exact || options.continue_token.is_some() {
+            return None;
+        }
+        let key = self.live.overlong.take(request, scope)?;
+        // The right to watch is not the right to list.
+        if let Some(refusal) = self.live.refusal_of_list(request, scope).await {
+            return Some(refusal);
+        }
+        feed::fill_by_watch(&self.live, request, &key).await?;
+        self.cached.list(request, scope, options).await.ok()
     }
 
     async fn watch(

@@ -22,6 +22,7 @@ steps:
   - run on edge-2 holdfast-hub status | grep 'Uplink *down .*answers 503.* since'
   - run on edge-1, edge-2 timeout 5 kubectl get node $NODE -o name
   - wait 3 graces
+  - await on cloud kubectl -n $NAMESPACE get pod reader | grep -q Running
   - await edge-1, edge-2, edge-4 are delegated
   - report on cloud kubectl -n $NAMESPACE get pod reader --no-headers
   - heal all

@@ -19,6 +19,7 @@ steps:
   - await all are ready
   - run on cloud kubectl get nodes -o jsonpath='{..conditions[?(@.type=="Ready")].lastTransitionTime}' >/run/ready
   - wait 4 graces
+  - await on cloud kubectl -n $NAMESPACE get pod reader | grep -q Running
   - run on cloud kubectl get nodes -o jsonpath='{..conditions[?(@.type=="Ready")].lastTransitionTime}' | cmp - /run/ready
   - report on cloud kubectl -n $NAMESPACE get pod reader --no-headers
   - heal all

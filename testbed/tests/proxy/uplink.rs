@@ -172,6 +172,40 @@ async fn a_link_that_drops_large_packets_is_an_outage() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_list_that_outlasts_the_servers_time_limit_arrives_at_the_second_attempt() -> Result<()> {
+    let edge = Edge::start("overlong").await?;
+    let large = edge.config_map("large", json!({}), 900_000).await?;
+    let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]});
+    let demoted = edge.account_with("demoted", rule, "configmaps").await?;
+    let thin = Limit::BitsPerSecond(1_000_000);
+    edge.cluster.limit(&edge.name, thin).await?;
+    // The limit is a minute, unless the client asks for less.
+    let list = edge.path("configmaps?fieldSelector=metadata.name%3Dlarge&timeout=2s");
+    for client in [&edge.pod, &demoted] {
+        assert!(client.get(&list).await.is_err());
+    }
+    assert_eq!(
+        edge.pod.get(&list).await?.ok()["items"][0]["data"],
+        large["data"]
+    );
+
+    let role = edge
+        .role_bindings()
+        .replace("rolebindings", "roles/demoted");
+    let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["watch"]});
+    (edge
+        .admin
+        .call("PATCH", &role, &json!({"rules": [rule]}))
+        .await?)
+        .ok();
+    let none = edge.path("configmaps?fieldSelector=metadata.name%3Dnone");
+    edge.until_code(&edge.directly(&demoted), &none, 403)
+        .await?;
+    assert_eq!(demoted.code(&list).await?, 403);
+    edge.finish().await
+}
+
+#[tokio::test]
 async fn a_download_on_a_thin_link_is_not_broken() -> Result<()> {
     let edge = Edge::start("thin").await?;
     edge.config_map("large", json!({}), 100_000).await?;

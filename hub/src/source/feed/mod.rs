@@ -6,6 +6,8 @@ mod follower;
 mod last_deletions;
 mod opening;
 mod stream;
+mod streamed_list;
 mod upstream_watch;
 
 pub(super) use self::opening::Feeds;
+pub(super) use self::streamed_list::fill_by_watch;

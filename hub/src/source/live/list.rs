@@ -41,12 +41,15 @@ impl Live {
             source: Source::List,
             representation,
         };
-        let Some(mut recorder) = self.recorder(key, options, &reply) else {
+        let Some(mut recorder) = self.recorder(key.clone(), options, &reply) else {
             return Some(reply.into());
         };
         // The view is complete before the client has the last byte, and so before it starts to watch.
         let (head, body) = reply.into_parts();
-        let chunks = (body.into_data_stream()).map_ok(move |bytes| recorder.read(bytes));
+        let overlong = self.overlong.clone();
+        let chunks = (body.into_data_stream())
+            .inspect_err(move |failure| overlong.note(&key, failure))
+            .map_ok(move |bytes| recorder.read(bytes));
         let content = Content::Arriving(representation.encoding, chunks.boxed());
         Some(Answer::from_server(head, content))
     }

@@ -5,6 +5,7 @@
 
 mod list;
 mod object;
+mod overlong;
 mod page_recorder;
 mod requests;
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 
+use super::overlong::Overlong;
 use crate::answer::{Answer, Refusal};
 use crate::body::{Payload, Reply};
 use crate::cache::{Documents, Objects, Views};
@@ -19,6 +20,7 @@ pub(in crate::source) struct Live {
     refusals: Refusals,
     pub(in crate::source) objects: Arc<Objects>,
     pub(in crate::source) views: Arc<Views>,
+    pub(in crate::source) overlong: Arc<Overlong>,
     pub(super) documents: Arc<Documents>,
     pub(super) gate: Gate,
 }
@@ -36,6 +38,7 @@ impl Live {
             server,
             objects,
             views,
+            overlong: Arc::default(),
             documents,
             gate,
         }
