@@ -81,12 +81,12 @@ impl Socket {
     pub(super) fn new(stream: TcpStream, route: Arc<Route>, pulse: Arc<Pulse>) -> Self {
         let abandoned = Box::pin(route.abandoned.clone().cancelled_owned());
         Self {
+            window: ReceiveWindow::new(&stream),
             stream,
             route,
             pulse,
             abandoned,
             received: 0,
-            window: ReceiveWindow::new(),
             user_timeout: Duration::ZERO,
         }
     }

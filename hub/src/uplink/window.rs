@@ -20,20 +20,22 @@ sockopt_impl!(
 pub(super) struct ReceiveWindow {
     window: Window,
     last_received: Instant,
+    packet_bytes: Option<u32>,
 }
 
 impl ReceiveWindow {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(stream: &TcpStream) -> Self {
         Self {
             window: Window::default(),
             last_received: Instant::now(),
+            packet_bytes: socket2::SockRef::from(stream).tcp_mss().ok(),
         }
     }
 
     /// It is set each time, as the kernel's own tuning writes over it. A kernel that will not have
     /// it leaves the download as it was.
     pub(super) fn follow(&mut self, stream: &TcpStream, bytes: usize, timeouts: &Timeouts) {
-        let Ok(packet) = socket2::SockRef::from(stream).tcp_mss() else {
+        let Some(packet) = self.packet_bytes else {
             return;
         };
         let now = Instant::now();
