@@ -276,7 +276,7 @@ async fn a_cached_page_goes_only_to_a_caller_whom_the_server_still_allows() -> R
 
 #[tokio::test]
 async fn a_refusal_of_one_verb_spares_what_was_read_with_another() -> Result<()> {
-    let edge = Edge::start("verbs").await?;
+    let edge = Edge::start("other-verb").await?;
     edge.config_map("one", json!({}), 10).await?;
     let (get, list) = ("configmaps/one", "configmaps");
     let list_by_name = "configmaps?fieldSelector=metadata.name%3Done";
