@@ -98,6 +98,9 @@ impl Judge {
     /// last seen. A node comes up again a second later unless a renewal is seen. Those that have
     /// waited longest come first, since the API server may not take them all.
     pub fn poll_renewals(&mut self, now: Moment) -> Vec<String> {
+        for trail in self.trails.values_mut() {
+            trail.drop_stale_finding(now);
+        }
         let due = self.trails.iter().filter(|(_, trail)| {
             trail.is_renewal_due(now)
                 && self.is_managed(trail)

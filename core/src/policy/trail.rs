@@ -52,6 +52,8 @@ pub(super) struct Trail {
     stirred: Option<Moment>,
     /// A loss that only a sign of life overturns.
     finding: Option<Loss>,
+    /// When a witness last bore it out.
+    convicted: Moment,
     renew_at: Moment,
 }
 
@@ -69,6 +71,7 @@ impl Trail {
             away_since: None,
             stirred: None,
             finding: None,
+            convicted: now,
             renew_at: now,
         }
     }
@@ -243,7 +246,18 @@ impl Trail {
 
     pub fn convict(&mut self, now: Moment) {
         if self.silent_since(now).is_some() {
-            self.finding = Some(Loss::Dead);
+            (self.finding, self.convicted) = (Some(Loss::Dead), now);
+        }
+    }
+
+    /// A finding that could not be recorded, as while etcd is frozen, must be made anew: the node
+    /// may have come back unseen.
+    pub fn drop_stale_finding(&mut self, now: Moment) {
+        let record = self.facts.as_ref().and_then(|facts| facts.record);
+        if record.is_none_or(|record| record.state.finding().is_none())
+            && now.since(self.convicted) > patience(self.interval)
+        {
+            self.finding.take_if(|finding| *finding == Loss::Dead);
         }
     }
 
