@@ -17,6 +17,8 @@ const OVERDUE: Duration = Duration::from_millis(2200);
 const KEPT_WAITING: Duration = Duration::from_millis(500);
 /// A peer whose kubelet has given no proof for this long is dead in the pool's eyes.
 const DEAD_AFTER: Duration = Duration::from_secs(5);
+/// By then a hub that is back has had its node's lease renewed, or has asked for a delegate.
+const REPRIEVE_LINGERS: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub(super) struct Peer {
@@ -31,6 +33,8 @@ pub(super) struct Peer {
     waiting_since: Option<Moment>,
     renewing: bool,
     pub reprieve: Option<Reprieve>,
+    /// When a proof last ended a reprieve that stood.
+    came_back: Option<Moment>,
     pub renewed_serial: u64,
     pub needs_roster: bool,
 }
@@ -78,7 +82,10 @@ impl Peer {
         self.answer = Some((Answer { proof, ..answer }, sent));
         self.refused_alive = None;
         self.last_proof = proof.map(|_| now).or(self.last_proof);
-        self.reprieve.take_if(|_| proof.is_some());
+        let ended = self.reprieve.take_if(|_| proof.is_some());
+        if ended.is_some_and(|reprieve| reprieve.stands(now)) {
+            self.came_back = Some(now);
+        }
         let waits =
             proof.is_some_and(|proof| proof.wants_delegate && proof.serial != self.renewed_serial);
         self.waiting_since = waits.then(|| self.waiting_since.unwrap_or(now));
@@ -133,6 +140,7 @@ impl Peer {
 
     fn is_reprieved(&self, now: Moment) -> bool {
         (self.reprieve.as_ref()).is_some_and(|reprieve| reprieve.stands(now))
+            || (self.came_back).is_some_and(|at| now.since(at) <= REPRIEVE_LINGERS)
     }
 
     /// Whether this hub hears the peer and keeps up with its needs.
