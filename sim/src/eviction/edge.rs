@@ -11,7 +11,7 @@ use super::Plant;
 use super::bad_links::Link;
 use super::routing::Backend;
 use super::uplink::{Belief, CloudEvent};
-use super::world::{Event, Ms, World, moment};
+use super::world::{Event, Ms, SECOND, World, moment};
 
 const DAY_MICROS: i64 = 86_400_000_000;
 
@@ -46,6 +46,7 @@ pub struct Edge {
     pub backoff: Option<Ms>,
     /// When its hub last heard from the kubelet.
     pub last_attempt: Ms,
+    last_attempt_at_boot: Ms,
     pub clock_error_days: i64,
     pub belief: Belief,
     pub power_lost: Ms,
@@ -91,6 +92,7 @@ impl World {
         ));
         edge.reports = Some(Reports::new(self.names[node].clone(), self.rng.u64(1..)));
         edge.booted = self.now;
+        edge.last_attempt_at_boot = edge.last_attempt;
         edge.belief = Belief::default();
         let phase = self.rng.u64(..200);
         self.tell(node, phase, EdgeEvent::Tick);
@@ -98,6 +100,10 @@ impl World {
 
     pub fn stop_hub(&mut self, node: usize) {
         let edge = &mut self.edges[node];
+        // One turn of a crash loop ends between two roll calls, and earns no new reprieve.
+        if edge.hub.is_some() && self.now - edge.booted < SECOND {
+            edge.last_attempt = edge.last_attempt_at_boot;
+        }
         edge.hub = None;
         edge.run += 1;
         edge.frozen_until = 0;

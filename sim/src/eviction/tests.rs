@@ -4,6 +4,7 @@ use super::*;
 
 /// Each needs faults to fall together in a way that few seeds have.
 const HARD_SEEDS: [u64; 9] = [3218, 12613, 13815, 19545, 23221, 34561, 38997, 50171, 51685];
+const HARD_SEEDS_ON_BAD_LINKS: [u64; 6] = [4755, 4979, 7480, 13144, 15352, 15920];
 
 #[test]
 fn the_promise_holds_on_3000_seeds() {
@@ -12,7 +13,8 @@ fn the_promise_holds_on_3000_seeds() {
 
 #[test]
 fn the_promise_holds_on_3000_seeds_with_bad_links() {
-    sweep(run_on_bad_links, 0..3000, "--bad-links ");
+    let seeds = (0..3000).chain(HARD_SEEDS_ON_BAD_LINKS);
+    sweep(run_on_bad_links, seeds, "--bad-links ");
 }
 
 type Run = fn(u64, Option<Plant>, bool) -> Result<Tally, Violation>;
