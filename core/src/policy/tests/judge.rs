@@ -91,6 +91,8 @@ fn a_silent_node_is_lost_once_a_peer_has_outlasted_it() {
     assert_eq!(court.run(116, None, Some(own())), Verdict::Connected);
     assert_eq!(court.run(119, None, Some(own())), Verdict::Undecided);
     assert_eq!(court.run(120, None, Some(own())), DEAD);
+    let lost = recorded(Recorded::Lost(Loss::Dead));
+    court.judge.handle_node(at(120), "x", lost);
     assert_eq!(court.run(500, None, None), DEAD, "the pool went dark");
     assert_eq!(court.renewed, [117]);
     assert_eq!(
@@ -98,6 +100,14 @@ fn a_silent_node_is_lost_once_a_peer_has_outlasted_it() {
         Verdict::Held(Hold::Delegated)
     );
     assert_eq!(court.run(530, Some(own()), None), Verdict::Connected);
+}
+
+#[test]
+fn a_finding_that_is_not_recorded_stands_only_while_a_witness_bears_it_out() {
+    let mut court = Court::warm(member());
+    assert_eq!(court.run(200, None, Some(own())), DEAD);
+    assert_eq!(court.run(217, None, None), DEAD);
+    assert_eq!(court.run(218, None, None), DARK);
 }
 
 #[test]
