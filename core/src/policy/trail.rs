@@ -50,7 +50,7 @@ pub(super) struct Trail {
     away_since: Option<Moment>,
     /// When its kubelet was last seen to undo what a loss had written.
     stirred: Option<Moment>,
-    /// A loss that only a sign of life overturns.
+    /// A loss that, once recorded, only a sign of life overturns.
     finding: Option<Loss>,
     /// When a witness last bore it out.
     convicted: Moment,
