@@ -60,10 +60,13 @@ pub(super) fn follow(
 ) -> watch::Receiver<Arc<Steering>> {
     let (sink, steering) = watch::channel(Arc::<Steering>::default());
     supervisor::essential("routing", async move {
-        let (mut services, mut own, mut is_told) = (Services::default(), OwnPods::default(), true);
+        let (mut services, mut own, mut told) = (Services::default(), OwnPods::default(), None);
         loop {
             let known = knowledge.borrow_and_update().clone();
             let mut registers = briefed.registers.borrow_and_update().clone();
+            // News may come with the timer, so what ended the wait does not show whether there is any.
+            let news = Some((known.clone(), registers.clone()));
+            let is_told = std::mem::replace(&mut told, news) != told;
             let is_asked = briefed.own_register.receiver_count() > 0;
             let listing = known.as_ref().filter(|known| known.cut_off || is_asked);
             let has_new_pods = listing.is_some_and(|known| own.refresh(&views, &known.node));
@@ -83,12 +86,58 @@ pub(super) fn follow(
                     changed
                 });
             }
-            is_told = tokio::select! {
-                Ok(()) = knowledge.changed() => true,
-                Ok(()) = briefed.registers.changed() => true,
-                () = tokio::time::sleep(REGISTER_CHECK) => false,
-            };
+            tokio::select! {
+                Ok(()) = knowledge.changed() => {}
+                Ok(()) = briefed.registers.changed() => {}
+                () = tokio::time::sleep(REGISTER_CHECK) => {}
+            }
         }
     });
     steering
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::{Cache, Limits};
+    use crate::store::{KeyLocation, Store};
+
+    /// Which of the two ends the wait is a matter of chance, so there are many followers.
+    #[tokio::test]
+    async fn news_that_comes_with_the_timer_is_not_lost() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(KeyLocation::new(None, folder.path())).unwrap();
+        let cache = Cache::new(
+            store.into(),
+            Limits {
+                bytes: 1 << 20,
+                views: 8,
+            },
+        );
+        let (teller, knowledge) = watch::channel(None);
+        let briefed = Briefed {
+            own_register: watch::Sender::default(),
+            registers: watch::channel(Default::default()).1,
+            evicted: watch::channel(Arc::default()).1,
+        };
+        let follower = |_| follow(cache.views.clone(), knowledge.clone(), briefed.clone());
+        let followers = Vec::from_iter((0..32).map(follower));
+        tokio::task::yield_now().await;
+
+        let cut_off = Knowledge {
+            node: "edge-1".into(),
+            members: [].into(),
+            cut_off: true,
+            dead: [].into(),
+            pods: [].into(),
+        };
+        // The timers fire in one go, and this task's is the earliest, so it runs before the others.
+        let mut earliest = std::pin::pin!(tokio::time::sleep(REGISTER_CHECK / 10));
+        assert!(futures::poll!(&mut earliest).is_pending());
+        std::thread::sleep(REGISTER_CHECK * 2);
+        earliest.await;
+        teller.send_replace(Some(Arc::new(cut_off)));
+        tokio::time::sleep(REGISTER_CHECK * 2).await;
+        assert!(followers.iter().all(|it| it.borrow().is_cut_off()));
+    }
 }
