@@ -22,6 +22,9 @@ long: build
 	release=$$(scripts/build-release.sh) && HOLDFAST_TESTBED_RELEASE=$$release scripts/as-root.sh $(TESTBED) drill testbed/drills/long/upgrade.yaml
 	scripts/as-root.sh $(TESTBED) drill --production-timings testbed/drills/long/bad-links.yaml testbed/drills/long/slow-links.yaml
 	scripts/as-root.sh $(TESTBED) drill testbed/drills/long/flicker-after-hold.yaml
+	scripts/as-root.sh $(TESTBED) drill --production-timings testbed/drills/long/mass-start.yaml
+	$(CARGO) run --release --locked --bin holdfast-sim -- eviction --seeds 500000
+	$(CARGO) run --release --locked --bin holdfast-sim -- eviction --seeds 500000 --first 500000 --bad-links
 	scripts/as-root.sh $(TESTBED) soak --bad-links --nodes 3 --duration 1h
 
 # Release builds beside nginx and kubectl proxy; see docs/performance.md. `make bench ARGS=--all`.

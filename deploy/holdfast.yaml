@@ -63,6 +63,9 @@ spec:
     - jsonPath: .status.leader
       name: Leader
       type: string
+    - jsonPath: .status.mesh.state
+      name: Mesh
+      type: string
     - jsonPath: .status.ipam.used
       name: Used IPs
       priority: 1
@@ -347,6 +350,46 @@ spec:
                 description: How many members there are.
                 format: int32
                 type: integer
+              mesh:
+                description: Whether the members' hubs can reach each other.
+                nullable: true
+                properties:
+                  message:
+                    default: ""
+                    description: What is broken, if anything.
+                    type: string
+                  state:
+                    default: Whole
+                    description: How it stands among the members that are not lost.
+                    enum:
+                    - Whole
+                    - Forming
+                    - Broken
+                    type: string
+                  unheard:
+                    default: []
+                    description: The members that some peer cannot hear.
+                    items:
+                      description: A member that some peer cannot hear.
+                      properties:
+                        by:
+                          default: ""
+                          description: 'A sign for each of `status.nodes`: `x` cannot
+                            hear it, `?` has not yet, and `.` can.'
+                          type: string
+                        node:
+                          default: ""
+                          description: The Node's name.
+                          type: string
+                      type: object
+                    type: array
+                  version:
+                    default: 0
+                    description: The format of `unheard`.
+                    format: uint32
+                    minimum: 0
+                    type: integer
+                type: object
               nodes:
                 default: []
                 description: The members, by name.
@@ -1157,6 +1200,94 @@ spec:
             preStop:
               sleep: {seconds: 3}
 ---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-node-leases
+spec:
+  distinguisherMethod:
+    type: ByUser
+  matchingPrecedence: 410
+  priorityLevelConfiguration:
+    name: node-high
+  rules:
+  - resourceRules:
+    - apiGroups:
+      - coordination.k8s.io
+      namespaces:
+      - kube-node-lease
+      resources:
+      - leases
+      verbs:
+      - '*'
+    subjects:
+    - group:
+        name: holdfast:hubs
+      kind: Group
+    - kind: ServiceAccount
+      serviceAccount:
+        name: holdfast-ctrl
+        namespace: holdfast-system
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-election
+spec:
+  distinguisherMethod:
+    type: ByUser
+  matchingPrecedence: 420
+  priorityLevelConfiguration:
+    name: leader-election
+  rules:
+  - resourceRules:
+    - apiGroups:
+      - coordination.k8s.io
+      namespaces:
+      - '*'
+      resources:
+      - leases
+      verbs:
+      - '*'
+    subjects:
+    - kind: ServiceAccount
+      serviceAccount:
+        name: holdfast-ctrl
+        namespace: holdfast-system
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-ctrl
+spec:
+  distinguisherMethod:
+    type: ByUser
+  matchingPrecedence: 810
+  priorityLevelConfiguration:
+    name: workload-high
+  rules:
+  - resourceRules:
+    - apiGroups:
+      - '*'
+      clusterScope: true
+      namespaces:
+      - '*'
+      resources:
+      - '*'
+      verbs:
+      - '*'
+    subjects:
+    - kind: ServiceAccount
+      serviceAccount:
+        name: holdfast-ctrl
+        namespace: holdfast-system
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -1305,29 +1436,106 @@ spec:
       - v1
       operations:
       - CREATE
+      resources:
+      - nodes
+  paramKind:
+    apiVersion: holdfast.dev/v1alpha1
+    kind: NodePool
+  validations:
+  - expression: '!variables.selected || params.spec.?selfRegistration.orValue(false)'
+    messageExpression: '''a node may not register into NodePool '' + params.metadata.name
+      + ''; label it as an administrator, or set spec.selfRegistration on the pool'''
+    reason: Forbidden
+  variables:
+  - expression: object.metadata.?labels.orValue({})
+    name: labels
+  - expression: params.spec.nodeSelector.?matchLabels.orValue({}).all(key, key in
+      variables.labels && variables.labels[key] == params.spec.nodeSelector.matchLabels[key])
+      && params.spec.nodeSelector.?matchExpressions.orValue([]).all(term, (term.key
+      in variables.labels && (term.operator in ['Exists', 'DoesNotExist'] || variables.labels[term.key]
+      in term.values)) == (term.operator in ['In', 'Exists']))
+    name: selected
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-node-relabelling
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: request.userInfo.username.startsWith('system:node:') && object.metadata.?labels
+      != oldObject.metadata.?labels
+    name: a-node-changes-its-labels
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
       - UPDATE
       resources:
       - nodes
       - nodes/status
   paramKind:
-    apiVersion: holdfast.dev/v1alpha1
-    kind: NodePool
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: Role
   validations:
-  - expression: oldObject == null || variables.selected[0] == variables.selected[1]
-    messageExpression: '''a node may not join or leave NodePool '' + params.metadata.name
+  - expression: size(variables.crossed) == 0
+    messageExpression: '''a node may not join or leave NodePool '' + variables.crossed[0][0]
       + '' by changing its own labels'''
     reason: Forbidden
-  - expression: oldObject != null || !variables.selected[0] || params.spec.?selfRegistration.orValue(false)
-    messageExpression: '''a node may not register into NodePool '' + params.metadata.name
-      + ''; label it as an administrator, or set spec.selfRegistration on the pool'''
+  variables:
+  - expression: '[object, oldObject].map(node, node.metadata.?labels.orValue({}))'
+    name: labels
+  - expression: params.metadata.?annotations[?'holdfast.dev/selectors'].orValue('').split('\n')
+      .map(line, line.split(' ')).filter(words, variables.labels.exists_one(labels,
+      words.all(word, word == words[0] || [word.substring(1).split(',')].all(term,
+      (term[0] in labels && (size(term) == 1 || (word + ',').contains(',' + labels[term[0]]
+      + ','))) == word.startsWith('+')))))
+    name: crossed
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-node-deletion
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: request.userInfo.username.startsWith('system:serviceaccount:') ||
+      request.userInfo.username.endsWith('controller-manager')
+    name: by-a-controller
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - DELETE
+      resources:
+      - nodes
+  validations:
+  - expression: '!variables.held || variables.allowed.exists(name, name == request.userInfo.username)
+      || oldObject.spec.?taints.orValue([]).exists(taint, taint.key == ''node.kubernetes.io/out-of-service'')'
+    messageExpression: '''Holdfast holds node '' + oldObject.metadata.name + '': it
+      is cut off, and its pods may be serving. '' + ''To end the hold, once the node
+      is switched off: kubectl taint node '' + oldObject.metadata.name + '' node.kubernetes.io/out-of-service=nodeshutdown:NoExecute.
+      To let this account delete held nodes, '' + ''add it to the chart value nodeDeleters.'''
     reason: Forbidden
   variables:
-  - expression: '(oldObject == null ? [object] : [object, oldObject]) .map(node, node.metadata.?labels.orValue({}))
-      .map(labels, params.spec.nodeSelector.?matchLabels.orValue({}).all(key, key
-      in labels && labels[key] == params.spec.nodeSelector.matchLabels[key]) && params.spec.nodeSelector.?matchExpressions.orValue([]).all(term,
-      (term.key in labels && (term.operator in [''Exists'', ''DoesNotExist''] || labels[term.key]
-      in term.values)) == (term.operator in [''In'', ''Exists''])))'
-    name: selected
+  - expression: '[]'
+    name: allowed
+  - expression: oldObject.metadata.?annotations[?'holdfast.dev/record'].orValue('')
+    name: record
+  - expression: variables.record.contains('"held/') || variables.record.contains('"returning"')
+      && !oldObject.status.?conditions.orValue([]).exists(c, c.type == 'Ready' &&
+      c.status == 'True')
+    name: held
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1449,6 +1657,32 @@ spec:
     parameterNotFoundAction: Allow
     selector: {}
   policyName: holdfast-node-membership
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-node-relabelling
+spec:
+  paramRef:
+    name: holdfast-selectors
+    namespace: kube-node-lease
+    parameterNotFoundAction: Allow
+  policyName: holdfast-node-relabelling
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-node-deletion
+spec:
+  policyName: holdfast-node-deletion
   validationActions:
   - Deny
 ---

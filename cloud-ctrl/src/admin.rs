@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use holdfast_core::policy::{Hold, Verdict};
+use holdfast_proto::node_pool::MeshState;
 use http::StatusCode;
 use parking_lot::Mutex;
 use prometheus_client::metrics::family::Family;
@@ -14,6 +15,7 @@ use prometheus_client::registry::Registry;
 use crate::engine::Engine;
 use crate::guard::Guard;
 use crate::listener::{Response, respond};
+use crate::view::pool::PoolView;
 
 const STUCK_AFTER: Duration = Duration::from_secs(30);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -35,6 +37,9 @@ pub struct Admin {
     leader: Gauge,
     outstanding: Gauge,
     nodes: Family<[(&'static str, &'static str); 1], Gauge>,
+    braked: Gauge,
+    broken_pools: Mutex<Vec<String>>,
+    broken_meshes: Family<[(&'static str, String); 1], Gauge>,
 }
 
 impl Admin {
@@ -50,6 +55,16 @@ impl Admin {
         let outstanding = gauge(
             "outstanding_writes",
             "Writes that are wanted and not yet seen",
+        );
+        let braked = gauge(
+            "braked_nodes",
+            "Nodes past their time limit that the brake holds",
+        );
+        let broken_meshes = Family::default();
+        registry.register(
+            "mesh_broken",
+            "Pools whose hubs cannot all reach each other",
+            broken_meshes.clone(),
         );
         registry.register(
             "webhook_certificate_expiry_timestamp_seconds",
@@ -68,6 +83,16 @@ impl Admin {
                 "lease_renewal_failures",
                 "Failed renewals of last resort",
                 &engine.renewals.failed,
+            ),
+            (
+                "lease_renewal_conflicts",
+                "Renewals of last resort that found the lease changed",
+                &engine.renewals.conflicts,
+            ),
+            (
+                "write_conflicts",
+                "Other writes that found their object changed",
+                &engine.corrections.conflicts,
             ),
             (
                 "writes",
@@ -95,6 +120,9 @@ impl Admin {
             leader,
             outstanding,
             nodes,
+            braked,
+            broken_pools: Mutex::default(),
+            broken_meshes,
         }
     }
 
@@ -118,6 +146,20 @@ impl Admin {
         for (verdict, count) in counts {
             self.nodes.get_or_create(&[("verdict", verdict)]).set(count);
         }
+        let model = &engine.model;
+        let braked = model
+            .nodes
+            .keys()
+            .filter(|node| model.judge.is_braked(now, node));
+        self.braked
+            .set(braked.count().try_into().unwrap_or(i64::MAX));
+        let is_broken =
+            |pool: &PoolView| Some(pool.status.as_ref()?.mesh.as_ref()?.state == MeshState::Broken);
+        let broken = model
+            .pools
+            .iter()
+            .filter(|(_, pool)| is_broken(pool) == Some(true));
+        *self.broken_pools.lock() = broken.map(|(name, _)| name.clone()).collect();
     }
 
     pub fn answer(&self, path: &str) -> Response {
@@ -142,7 +184,13 @@ impl Admin {
     }
 
     fn metrics(&self) -> Response {
-        let mut text = String::new();
+        let (mut text, broken) = (String::new(), self.broken_pools.lock());
+        self.broken_meshes.clear();
+        for pool in broken.iter() {
+            self.broken_meshes
+                .get_or_create(&[("pool", pool.clone())])
+                .set(1);
+        }
         match prometheus_client::encoding::text::encode(&mut text, &self.registry) {
             Ok(()) => respond(StatusCode::OK, OPEN_METRICS, text),
             Err(error) => respond(

@@ -1,4 +1,4 @@
-//! Sends writes side by side, one at a time for each object.
+//! Sends writes side by side, one at a time for each object or subresource.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,11 +13,13 @@ use tokio::time::timeout;
 
 use crate::election::Leadership;
 use crate::error::cause;
-use crate::reconcile::{Outcome, Request};
+use crate::reconcile::{Outcome, Request, Verb, pod_at};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(500);
 const FORGET_AFTER: Duration = Duration::from_secs(60);
+/// A watch that works has shown the object's new version by then.
+const BLIND_AFTER: Duration = Duration::from_secs(10);
 
 enum Sent {
     Stored,
@@ -25,6 +27,8 @@ enum Sent {
     Dropped,
     /// The object has changed, which the watch is about to show.
     Outdated,
+    /// The API server will not have it, or a webhook for it fails.
+    Refused(String),
     Failed(String),
 }
 
@@ -33,6 +37,9 @@ struct Attempt {
     /// `None` while it is under way.
     retry_at: Option<Instant>,
     failures: u32,
+    /// Since when writes on `version` have conflicted.
+    outdated_since: Option<Instant>,
+    refusal: Option<String>,
 }
 
 /// One queue of writes. Lease renewals have their own, and so never wait for anything else.
@@ -41,10 +48,19 @@ pub struct Lane {
     leadership: Leadership,
     max_backoff: Duration,
     slots: Arc<Semaphore>,
+    /// A webhook that hangs on pods must leave room for the writes to nodes.
+    pod_slots: Arc<Semaphore>,
     pending: JoinSet<(Request, Sent)>,
-    attempts: HashMap<String, Attempt>,
+    attempts: HashMap<(String, &'static str), Attempt>,
+    is_blind: bool,
     pub stored: Counter,
     pub failed: Counter,
+    pub conflicts: Counter,
+}
+
+/// The share of a lane's bounds that writes to pods may take.
+fn for_pods(bound: usize) -> usize {
+    bound * 3 / 4
 }
 
 impl Lane {
@@ -54,30 +70,41 @@ impl Lane {
             leadership,
             max_backoff,
             slots: Arc::new(Semaphore::new(CONCURRENCY)),
+            pod_slots: Arc::new(Semaphore::new(for_pods(CONCURRENCY))),
             pending: JoinSet::new(),
             attempts: HashMap::new(),
+            is_blind: false,
             stored: Counter::default(),
             failed: Counter::default(),
+            conflicts: Counter::default(),
         }
     }
 
     /// Starts the write unless the lane is full or its object has just been tried. The caller
     /// offers it again for as long as it is wanted.
     pub fn offer(&mut self, request: Request) {
-        let last = self.attempts.get(&request.object);
+        let key = (request.object.clone(), request.subresource);
+        let last = self.attempts.get(&key);
         let free = last.is_none_or(|last| {
             last.retry_at
                 .is_some_and(|at| last.version != request.version || at <= Instant::now())
         });
-        if !free || self.pending.len() >= MAX_PENDING {
+        let pod_slots = pod_at(&request.object).map(|_| self.pod_slots.clone());
+        let room = pod_slots
+            .as_ref()
+            .map_or(MAX_PENDING, |_| for_pods(MAX_PENDING));
+        if !free || self.pending.len() >= room {
             return;
         }
         let attempt = Attempt {
             version: request.version.clone(),
             retry_at: None,
             failures: last.map_or(0, |last| last.failures),
+            outdated_since: (last.filter(|last| last.version == request.version))
+                .and_then(|last| last.outdated_since),
+            refusal: last.and_then(|last| last.refusal.clone()),
         };
-        self.attempts.insert(request.object.clone(), attempt);
+        self.attempts.insert(key, attempt);
         let (client, leadership, slots) = (
             self.client.clone(),
             self.leadership.clone(),
@@ -85,6 +112,10 @@ impl Lane {
         );
         let offered = Instant::now();
         self.pending.spawn(async move {
+            let _share = match &pod_slots {
+                Some(slots) => slots.acquire().await.ok(),
+                None => None,
+            };
             let _slot = slots.acquire().await;
             let sent = if offered.elapsed() < MAX_WAIT && leadership.is_held() {
                 send(&client, &request).await
@@ -100,19 +131,28 @@ impl Lane {
         let now = Instant::now();
         let mut outcomes = Vec::new();
         while let Some(Ok((request, sent))) = self.pending.try_join_next() {
-            let Some(attempt) = self.attempts.get_mut(&request.object) else {
+            let key = (request.object.clone(), request.subresource);
+            let Some(attempt) = self.attempts.get_mut(&key) else {
                 continue;
             };
+            if let Sent::Refused(cause) = &sent {
+                attempt.refusal.get_or_insert_with(|| cause.clone());
+            }
             let pause = match sent {
                 Sent::Dropped => Duration::ZERO,
-                Sent::Outdated => RETRY,
+                Sent::Outdated => {
+                    self.conflicts.inc();
+                    let since = *attempt.outdated_since.get_or_insert(now);
+                    self.is_blind |= request.verb != Verb::Create && now - since > BLIND_AFTER;
+                    RETRY
+                }
                 Sent::Stored => {
                     self.stored.inc();
-                    attempt.failures = 0;
+                    (attempt.failures, attempt.refusal) = (0, None);
                     outcomes.extend(request.outcome);
                     RETRY * 2
                 }
-                Sent::Failed(cause) => {
+                Sent::Refused(cause) | Sent::Failed(cause) => {
                     self.failed.inc();
                     if attempt.failures == 0 {
                         tracing::warn!("cannot write {}: {cause}; trying again", request.object);
@@ -127,6 +167,17 @@ impl Lane {
             .retain(|_, attempt| attempt.retry_at.is_none_or(|at| now < at + FORGET_AFTER));
         outcomes
     }
+
+    /// The objects whose last write was refused, each with the API server's words.
+    pub fn refusals(&self) -> impl Iterator<Item = (&str, &str)> {
+        let attempts = self.attempts.iter();
+        attempts.filter_map(|((object, _), it)| Some((object.as_str(), it.refusal.as_deref()?)))
+    }
+
+    /// Whether, since the last call, a write has gone on conflicting with a change that no watch shows.
+    pub fn take_blindness(&mut self) -> bool {
+        std::mem::take(&mut self.is_blind)
+    }
 }
 
 async fn send(client: &Client, request: &Request) -> Sent {
@@ -138,6 +189,11 @@ async fn send(client: &Client, request: &Request) -> Sent {
         Ok(Ok(_)) => Sent::Stored,
         Ok(Err(kube::Error::Api(status))) if status.is_conflict() || status.code == 404 => {
             Sent::Outdated
+        }
+        Ok(Err(kube::Error::Api(status)))
+            if matches!(status.code, 400 | 403 | 422) || status.message.contains("webhook") =>
+        {
+            Sent::Refused(status.message)
         }
         Ok(Err(error)) => Sent::Failed(cause(&error)),
         Err(_) => Sent::Failed("no answer in time".to_owned()),

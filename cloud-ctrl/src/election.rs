@@ -19,13 +19,25 @@ pub const LEASE_DURATION: Duration = Duration::from_secs(6);
 /// A leader writes for this long after it began its last successful renewal.
 const TERM: Duration = Duration::from_secs(5);
 const ROUND: Duration = Duration::from_secs(1);
+/// Hubs may have given up on an API server that took this long.
+const SLOW_ROUND: Duration = Duration::from_secs(3);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Whether this replica may write. It runs out by itself, also while the process is frozen.
 #[derive(Clone, Default)]
 pub struct Leadership {
     standing: Arc<Mutex<Standing>>,
+    news: Arc<Mutex<News>>,
     also_when_vacant: bool,
+}
+
+/// What the election, which asks once a second, has noticed of the API server.
+#[derive(Default)]
+pub struct News {
+    /// It did not answer, or answered late.
+    pub was_away: bool,
+    /// The lease's version went back, as after a restore of etcd.
+    pub went_back: bool,
 }
 
 #[derive(Default)]
@@ -51,9 +63,14 @@ impl Leadership {
     /// too slow for any election. It is for writes that are harmless twice and must not be missed.
     pub fn or_vacant(&self) -> Self {
         Self {
-            standing: self.standing.clone(),
             also_when_vacant: true,
+            ..self.clone()
         }
+    }
+
+    /// What was noticed since the last call.
+    pub fn take_news(&self) -> News {
+        std::mem::take(&mut self.news.lock())
     }
 }
 
@@ -63,6 +80,7 @@ pub struct Election {
     leadership: Leadership,
     /// The lease's last resourceVersion, and when that was first seen.
     observed: Option<(Option<String>, Instant)>,
+    latest_version: u64,
     /// The replica that holds the lease, if it is another.
     pub rival: Option<String>,
     /// Why the last round failed.
@@ -76,6 +94,7 @@ impl Election {
             identity,
             leadership: Leadership::default(),
             observed: None,
+            latest_version: 0,
             rival: None,
             failure: None,
         }
@@ -89,7 +108,14 @@ impl Election {
     pub async fn campaign(&mut self) -> std::convert::Infallible {
         let mut led = false;
         loop {
-            let failure = match timeout(ROUND_TIMEOUT, self.round()).await {
+            let began = Instant::now();
+            let outcome = timeout(ROUND_TIMEOUT, self.round()).await;
+            let was_answered = match &outcome {
+                Ok(Err(kube::Error::Api(status))) => status.code < 429,
+                other => matches!(other, Ok(Ok(()))),
+            };
+            self.leadership.news.lock().was_away |= !was_answered || began.elapsed() > SLOW_ROUND;
+            let failure = match outcome {
                 Ok(Ok(())) => None,
                 Ok(Err(kube::Error::Api(status))) if status.code == 409 => None,
                 Ok(Err(error)) => Some(cause(&error)),
@@ -112,6 +138,10 @@ impl Election {
         let began = Instant::now();
         let mut lease = self.leases.get_opt(LEASE_NAME).await?.unwrap_or_default();
         let version = lease.metadata.resource_version.clone();
+        if let Some(number) = version.as_ref().and_then(|it| it.parse().ok()) {
+            let latest = std::mem::replace(&mut self.latest_version, number);
+            self.leadership.news.lock().went_back |= number < latest;
+        }
         let unchanged = self.observed.take().filter(|(seen, _)| *seen == version);
         let (_, since) = self
             .observed

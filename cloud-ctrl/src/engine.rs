@@ -5,25 +5,36 @@ use std::time::Duration;
 use holdfast_core::Moment;
 use holdfast_core::policy::pace::PASS;
 use kube::Client;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::clock::Clock;
 use crate::dispatch::Lane;
 use crate::election::Leadership;
 use crate::events::Recorder;
+use crate::following::Relists;
 use crate::model::{Model, Purpose};
 use crate::notary::Notary;
 use crate::reconcile::{self, Outcome};
+use crate::warnings;
 use crate::watches::{self, Update};
 
 /// After a pause this long, the times at which renewals are seen say nothing.
 const STALL: Duration = Duration::from_secs(3);
+/// Lists add to the load of an API server whose watches lag.
+const BETWEEN_RELISTS: Duration = Duration::from_secs(60);
+
+/// Asks whether the controller vouches for a node.
+pub type Question = (String, oneshot::Sender<bool>);
 
 pub struct Engine {
     pub model: Model,
     pub renewals: Lane,
     pub corrections: Lane,
+    pub relists: Relists,
+    pub asker: mpsc::Sender<Question>,
+    questions: mpsc::Receiver<Question>,
+    next_relist: Moment,
     clock: Clock,
     awake: Moment,
     updates: mpsc::Receiver<Update>,
@@ -38,14 +49,19 @@ impl Engine {
         let lane = |leadership, max_backoff| Lane::new(client.clone(), leadership, max_backoff);
         let mut passes = tokio::time::interval(PASS);
         passes.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let clock = Clock::start();
+        let (clock, relists) = (Clock::start(), Relists::default());
+        let (asker, questions) = mpsc::channel(256);
         Self {
             model: Model::new(purpose),
             renewals: lane(leadership.or_vacant(), Duration::from_millis(500)),
             corrections: lane(leadership.clone(), Duration::from_secs(5)),
             clock,
             awake: clock.now(),
-            updates: watches::start(client),
+            updates: watches::start(client, &relists),
+            relists,
+            asker,
+            questions,
+            next_relist: clock.now(),
             passes,
             recorder: Recorder::start(client.clone()),
             notary: Notary::new(client.clone()),
@@ -61,18 +77,21 @@ impl Engine {
     /// `None` if this replica does not lead or does not know the cluster yet.
     pub async fn pass(&mut self) -> Option<Vec<String>> {
         let now = loop {
-            let update = tokio::select! {
+            let (mut update, mut question) = (None, None);
+            tokio::select! {
                 biased;
-                _ = self.passes.tick() => None,
-                Some(update) = self.updates.recv() => Some(update),
+                _ = self.passes.tick() => {}
+                Some(it) = self.questions.recv() => question = Some(it),
+                Some(it) = self.updates.recv() => update = Some(it),
             };
             let now = self.now();
-            if now.since(std::mem::replace(&mut self.awake, now)) > STALL {
-                self.model.judge.handle_gap(now);
-            }
-            match update {
-                Some(update) => self.model.handle(now, update),
-                None => break now,
+            self.notice_trouble(now);
+            match (update, question) {
+                (Some(update), _) => self.model.handle(now, update),
+                (_, Some((node, reply))) => {
+                    reply.send(self.model.judge.vouches_for(now, &node)).ok();
+                }
+                _ => break now,
             }
         };
         for outcome in self
@@ -86,15 +105,23 @@ impl Engine {
                 Outcome::Log(line) => tracing::info!("{line}"),
             }
         }
-        if !self.model.is_complete() || !self.leadership.or_vacant().is_held() {
+        // A renewal needs only its own node, pool and lease, so it waits for no list.
+        if self.leadership.or_vacant().is_held() {
+            for request in reconcile::renewals(&mut self.model, now) {
+                self.renewals.offer(request);
+            }
+        } else {
+            self.model.judge.handle_tick(now);
+        }
+        if !self.model.is_complete() || !self.leadership.is_held() {
             return None;
         }
-        for request in reconcile::renewals(&mut self.model, now) {
-            self.renewals.offer(request);
-        }
-        if !self.leadership.is_held() {
-            return None;
-        }
+        let refused = |name: fn(&str) -> Option<String>| {
+            let refusals = self.corrections.refusals();
+            refusals.filter_map(move |(object, words)| Some((name(object)?, words.to_owned())))
+        };
+        self.model.refused_pods = refused(reconcile::pod_at).collect();
+        self.model.refused_nodes = refused(reconcile::node_at).collect();
         let mut objects = Vec::new();
         let notices = reconcile::notices(&self.model, |statement| self.notary.sign(statement));
         for request in reconcile::corrections(&self.model, now).chain(notices) {
@@ -102,10 +129,24 @@ impl Engine {
             self.corrections.offer(request);
         }
         if self.model.purpose == Purpose::Run {
-            self.recorder.warn_of_mistakes(&self.model);
+            self.recorder
+                .warn_once(warnings::standing(&self.model, now));
         }
         // However long this took, the watches get as long again.
         self.passes.reset();
         Some(objects)
+    }
+
+    fn notice_trouble(&mut self, now: Moment) {
+        let news = self.leadership.take_news();
+        if now.since(std::mem::replace(&mut self.awake, now)) > STALL || news.was_away {
+            self.model.judge.handle_gap(now);
+        }
+        let is_blind = self.renewals.take_blindness() | self.corrections.take_blindness();
+        if news.went_back || (is_blind && now >= self.next_relist) {
+            tracing::warn!("the watches miss changes, as after a restore of etcd; listing again");
+            self.next_relist = now + BETWEEN_RELISTS;
+            self.relists.send_replace(());
+        }
     }
 }

@@ -10,8 +10,6 @@ use kube::Client;
 use kube::runtime::events::{self, Event, EventType};
 use tokio::sync::mpsc;
 
-use crate::model::Model;
-
 const QUEUE: usize = 2048;
 const CONCURRENCY: usize = 4;
 /// In bytes. The API server refuses an Event with more.
@@ -54,28 +52,8 @@ impl Recorder {
         let _ = self.queue.try_send(note);
     }
 
-    /// Warns once of each mistake in the nodes' configuration.
-    pub fn warn_of_mistakes(&mut self, model: &Model) {
-        let mut standing = BTreeSet::new();
-        for (name, node) in &model.nodes {
-            let conflict = node
-                .pools
-                .split_first()
-                .filter(|(_, others)| !others.is_empty());
-            let conflict = conflict.map(|(own, others)| {
-                format!("The node belongs to pool {own}, but is also selected by {}; narrow the selectors.", others.join(", "))
-            });
-            let autonomy = node.view.autonomy_warning.clone();
-            for (reason, message) in [("PoolConflict", conflict), ("InvalidAutonomy", autonomy)] {
-                standing.extend(message.map(|message| Note {
-                    node: name.clone(),
-                    uid: node.view.uid.clone(),
-                    warning: true,
-                    reason,
-                    message,
-                }));
-            }
-        }
+    /// Records those of the notes that did not stand at the last call.
+    pub fn warn_once(&mut self, standing: BTreeSet<Note>) {
         for note in standing.difference(&self.standing) {
             self.record(note.clone());
         }

@@ -15,6 +15,7 @@ mod engine;
 mod error;
 mod events;
 mod evicted;
+mod following;
 #[cfg(test)]
 mod format_1;
 mod guard;
@@ -27,6 +28,7 @@ mod run;
 mod stop;
 mod uninstall;
 mod view;
+mod warnings;
 mod watches;
 
 pub use connection::Connection;

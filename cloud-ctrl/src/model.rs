@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem::{Discriminant, discriminant};
 
 use holdfast_core::Moment;
-use holdfast_core::policy::{Autonomy, Judge, NodeFacts, NodeReady, PodReady, Renewer};
+use holdfast_core::policy::{Autonomy, HubSign, Judge, NodeFacts, NodeReady, Renewer};
 use holdfast_proto::names::POOL_LABEL;
+use jiff::Timestamp;
 
 use crate::evicted::Evicted;
 use crate::view::lease::LeaseView;
+use crate::view::mesh;
 use crate::view::node::NodeView;
 use crate::view::pod::PodView;
 use crate::view::pool::{GrantView, PoolView};
@@ -32,8 +34,9 @@ pub struct KnownNode {
 
 pub struct KnownLease {
     pub view: LeaseView,
-    /// When its `renewTime` was first seen.
-    pub seen: Moment,
+    /// The latest `renewTime` ever, and when it was first seen. The stock controller remembers it
+    /// too, also when a restore of etcd has set the lease back.
+    pub latest: (Option<Timestamp>, Moment),
 }
 
 #[derive(Default)]
@@ -48,6 +51,9 @@ pub struct Model {
     pub signing_requests: BTreeMap<String, SigningRequestView>,
     pub pods: BTreeMap<String, PodView>,
     pub evicted: Evicted,
+    /// The pods and the nodes whose last write was refused, each with the API server's words.
+    pub refused_pods: BTreeMap<String, String>,
+    pub refused_nodes: BTreeMap<String, String>,
     pods_by_node: BTreeMap<String, BTreeSet<String>>,
     listed: HashSet<Discriminant<Update>>,
 }
@@ -65,7 +71,7 @@ impl Model {
         self.listed.len() == KINDS
     }
 
-    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = (&String, &PodView)> {
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = (&String, &PodView)> + Clone {
         let keys = self.pods_by_node.get(node).into_iter().flatten();
         keys.filter_map(|key| self.pods.get_key_value(key))
     }
@@ -127,10 +133,9 @@ impl Model {
             }
         }
         let Some(mut view) = view else { return };
-        let steady = old.as_ref().map(|old| old.view.state);
-        let steady =
-            steady.filter(|old| (old.ready, old.tainted) == (view.state.ready, view.state.tainted));
-        view.state.steady_since = steady.map_or(now, |old| old.steady_since);
+        view.state = view
+            .state
+            .after(old.as_ref().map(|old| old.view.state), now);
         let pools = match old {
             Some(old) if old.view.labels == view.labels => old.pools,
             _ => selecting(&self.pools, &view),
@@ -142,7 +147,7 @@ impl Model {
 
     fn set_pod(&mut self, now: Moment, key: String, view: Option<PodView>) {
         if let (Some(old), Some(new)) = (self.pods.get(&key), &view)
-            && (old.state.ready, new.state.ready) == (PodReady::Overridden, PodReady::True)
+            && new.state.ready.revives(old.state.ready)
         {
             self.judge.handle_pod_revived(now, &new.node);
         }
@@ -176,23 +181,45 @@ impl Model {
         let Some(view) = view else {
             return self.judge.handle_lease_removed(now, &name);
         };
-        let unrenewed = old.filter(|old| old.view.renew_time == view.renew_time);
-        match unrenewed {
-            Some(_) => {}
-            None if live => self.judge.handle_renewal(now, &name, &view.renewal),
-            None => self.judge.handle_lease_listed(now, &name, &view.renewal),
+        let was_carried = old
+            .as_ref()
+            .is_some_and(|it| it.view.sign == HubSign::Carried);
+        match &old {
+            Some(old) if old.view.renew_time == view.renew_time => {}
+            _ if live => {
+                if matches!(view.renewal.by, Renewer::Own { .. }) {
+                    let is_cleared = was_carried && view.sign == HubSign::None;
+                    let sign = if is_cleared {
+                        &HubSign::Cleared
+                    } else {
+                        &view.sign
+                    };
+                    self.judge.handle_hub_sign(now, &name, sign);
+                }
+                self.judge.handle_renewal(now, &name, &view.renewal);
+            }
+            _ => self.judge.handle_lease_listed(now, &name, &view.renewal),
         }
-        let seen = unrenewed.map_or(now, |old| old.seen);
-        self.leases.insert(name, KnownLease { view, seen });
+        let latest = old
+            .map(|old| old.latest)
+            .filter(|(time, _)| *time >= view.renew_time);
+        let latest = latest.unwrap_or((view.renew_time, now));
+        self.leases.insert(name, KnownLease { view, latest });
     }
 
     fn set_pool(&mut self, now: Moment, name: String, view: Option<PoolView>) {
         let old = self.pools.remove(&name);
-        let same_members = old
-            .zip(view.as_ref())
-            .is_some_and(|(old, new)| old.selects_as(new));
+        let same_members =
+            (old.as_ref().zip(view.as_ref())).is_some_and(|(old, new)| old.selects_as(new));
         match view {
-            Some(view) => {
+            Some(mut view) => {
+                let steady = old.filter(|old| old.status == view.status);
+                view.status_since = steady.map_or(now, |old| old.status_since);
+                let status = view.status.as_deref();
+                let (known, deaf) = (status
+                    .and_then(|it| Some((&it.nodes[..], mesh::decode(it)?))))
+                .unwrap_or_default();
+                (self.judge).handle_mesh(&name, known.iter().map(|it| it.name.as_str()), deaf);
                 self.judge.handle_pool(&name, view.rules);
                 self.judge.handle_settle(&name, view.settle);
                 self.pools.insert(name.clone(), view);

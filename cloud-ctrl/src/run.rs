@@ -51,8 +51,8 @@ pub async fn run(settings: Settings) -> Result<(), Error> {
     });
     let mut election = Election::new(client.clone(), &namespace, identity);
     let mut engine = Engine::start(&client, Purpose::Run, election.leadership());
-    let mut grantor = Grantor::start(&client, election.leadership());
-    let guard = Arc::new(Guard::new(client.clone()));
+    let mut grantor = Grantor::start(&client, election.leadership(), &engine.relists);
+    let guard = Arc::new(Guard::new(client.clone(), engine.asker.clone()));
     let keeper = Keeper::new(
         client,
         namespace,

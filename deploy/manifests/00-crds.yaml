@@ -30,6 +30,9 @@ spec:
     - jsonPath: .status.leader
       name: Leader
       type: string
+    - jsonPath: .status.mesh.state
+      name: Mesh
+      type: string
     - jsonPath: .status.ipam.used
       name: Used IPs
       priority: 1
@@ -299,6 +302,45 @@ spec:
                 description: How many members there are.
                 format: int32
                 type: integer
+              mesh:
+                description: Whether the members' hubs can reach each other.
+                nullable: true
+                properties:
+                  message:
+                    default: ""
+                    description: What is broken, if anything.
+                    type: string
+                  state:
+                    default: Whole
+                    description: How it stands among the members that are not lost.
+                    enum:
+                    - Whole
+                    - Forming
+                    - Broken
+                    type: string
+                  unheard:
+                    default: []
+                    description: The members that some peer cannot hear.
+                    items:
+                      description: A member that some peer cannot hear.
+                      properties:
+                        by:
+                          default: ""
+                          description: "A sign for each of `status.nodes`: `x` cannot hear it, `?` has not yet, and `.` can."
+                          type: string
+                        node:
+                          default: ""
+                          description: The Node's name.
+                          type: string
+                      type: object
+                    type: array
+                  version:
+                    default: 0
+                    description: The format of `unheard`.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                type: object
               nodes:
                 default: []
                 description: The members, by name.

@@ -32,6 +32,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} nodes are dead, and their pods are being replaced."
+      - alert: HoldfastEvictionsBraked
+        expr: max(holdfast_ctrl_braked_nodes and on (instance) holdfast_ctrl_leader == 1) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Most sites went dark together, so {{ $value }} nodes are held past their time limits."
+      - alert: HoldfastMeshBroken
+        expr: max by (pool) (holdfast_ctrl_mesh_broken) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The hubs of {{ $labels.pool }} cannot all reach each other, so a dead node there may keep its endpoints."
       - alert: HoldfastSiteDark
         expr: max(holdfast_ctrl_nodes{verdict="pool_disconnected"} and on (instance) holdfast_ctrl_leader == 1) > 0
         for: 15m

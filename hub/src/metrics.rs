@@ -90,7 +90,7 @@ fn labelled<'a>(
 
 /// Each with its name and its help.
 #[rustfmt::skip]
-fn gauges(status: &Status) -> [(&'static str, &'static str, i64); 15] {
+fn gauges(status: &Status) -> [(&'static str, &'static str, i64); 16] {
     let count = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
     let (cache, pool) = (&status.cache, &status.pool);
     [
@@ -106,6 +106,7 @@ fn gauges(status: &Status) -> [(&'static str, &'static str, i64); 15] {
         ("queued_events", "Events that wait for the uplink", count(cache.queued_events)),
         ("pool_members", "Members of the node's pool", count(pool.members.len())),
         ("pool_dead_members", "Members that the pool has agreed are dead", count(pool.dead.len())),
+        ("pool_unheard_members", "Members whose hubs do not answer this one", count(pool.unheard.len())),
         ("pool_has_leader", "Whether this hub knows a leader", pool.leader.is_some().into()),
         ("pool_leader", "Whether this hub leads", (pool.leader.as_ref() == Some(&status.node)).into()),
         ("delegated_leases", "Peers whose leases this hub renews", count(pool.delegating_for.len())),

@@ -32,6 +32,16 @@ pub const NO_WITNESS: &str = "holdfast.dev/no-witness";
 /// Lease annotation on a node's own renewal: comma-separated peers that its hub knows to be alive
 /// and has not been able to delegate for.
 pub const ALIVE_PEERS: &str = "holdfast.dev/alive-peers";
+/// Lease annotation on a node's own renewal: which peers its hub can hear, a space, and the
+/// `renewTime` for which alone that counts.
+pub const HEARS: &str = "holdfast.dev/hears";
+/// The value of [`NO_WITNESS`] that the controller leaves on a lease, for a hub to remove.
+pub const NO_HUB_SEEN: &str = "no hub has renewed this lease";
+/// The value of [`NO_WITNESS`] where [`HEARS`] says against which peers the renewal does count.
+pub const CALLS_SOME: &str = "the hub calls only some of its peers";
+
+/// Node taint: the node is held, and cannot be marked NotReady yet.
+pub const HELD_TAINT: &str = "holdfast.dev/held";
 
 /// Reason on a held node's `Ready` condition: a peer renews its lease.
 pub const REASON_HEARTBEAT_DELEGATED: &str = "HeartbeatDelegated";

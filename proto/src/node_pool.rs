@@ -24,6 +24,7 @@ use crate::ipam::{AddressCounts, Ipam};
     printcolumn = r#"{"name":"Silent","type":"integer","jsonPath":".status.silent"}"#,
     printcolumn = r#"{"name":"Lost","type":"integer","jsonPath":".status.lost"}"#,
     printcolumn = r#"{"name":"Leader","type":"string","jsonPath":".status.leader"}"#,
+    printcolumn = r#"{"name":"Mesh","type":"string","jsonPath":".status.mesh.state"}"#,
     printcolumn = r#"{"name":"Used IPs","type":"integer","jsonPath":".status.ipam.used","priority":1}"#,
     printcolumn = r#"{"name":"Warm IPs","type":"integer","jsonPath":".status.ipam.warm","priority":1}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
@@ -132,6 +133,47 @@ pub struct NodePoolStatus {
     /// The pods evicted from members that are away, signed so that their peers can tell them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evictions: Option<EvictionNotice>,
+    /// Whether the members' hubs can reach each other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mesh: Option<Mesh>,
+}
+
+/// Who cannot hear whom. A member is a witness only against those that it could hear.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Mesh {
+    /// The format of `unheard`.
+    pub version: u32,
+    /// How it stands among the members that are not lost.
+    pub state: MeshState,
+    /// What is broken, if anything.
+    pub message: String,
+    /// The members that some peer cannot hear.
+    pub unheard: Vec<UnheardNode>,
+}
+
+/// How a pool's mesh stands.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum MeshState {
+    /// Each member hears each other.
+    #[default]
+    Whole,
+    /// Some have not heard each other yet.
+    Forming,
+    /// A member was alive and went unheard, or has no hub.
+    Broken,
+}
+
+/// A member that some peer cannot hear.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct UnheardNode {
+    /// The Node's name.
+    pub node: String,
+    /// A sign for each of `status.nodes`: `x` cannot hear it, `?` has not yet, and `.` can.
+    pub by: String,
 }
 
 /// One node of a pool.

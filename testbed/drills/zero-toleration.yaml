@@ -8,11 +8,13 @@ steps:
   - pick a follower as victim
   - cut victim
   - await victim is delegated
+  - await on cloud kubectl get nodes -o jsonpath='{.items[*].spec.taints[*].effect}' | grep NoExecute
   - wait 5 heartbeats
   - heal victim
   - await all are clean
   - cut all
   - await all are held
+  - await on cloud test "$(kubectl get nodes -o yaml | grep -c 'effect. NoExecute')" = 3
   - wait 5 heartbeats
   - heal all
   - await all are clean

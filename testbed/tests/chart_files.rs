@@ -131,6 +131,8 @@ fn each_value_takes_effect_and_text_stays_text() -> Result<()> {
         "extraArgs": [odd],
         "extraEnv": [{"name": "RUST_LOG", "value": odd}],
         "keepCustomResources": true,
+        "uninstallJob": "always",
+        "nodeDeleters": ["system:serviceaccount:capi:manager"],
     });
     let file = tempfile::NamedTempFile::new()?;
     fs::write(&file, values.to_string())?;
@@ -172,6 +174,26 @@ fn each_value_takes_effect_and_text_stays_text() -> Result<()> {
     );
     let definition = &first(&objects, "CustomResourceDefinition")?["metadata"];
     assert_eq!(definition["annotations"]["helm.sh/resource-policy"], "keep");
+    let named = |it: &&Value| it["metadata"]["name"] == "holdfast-node-deletion";
+    let policy = objects
+        .iter()
+        .find(named)
+        .context("there is no such policy")?;
+    assert_eq!(
+        policy["spec"]["variables"][0]["expression"],
+        values["nodeDeleters"].to_string()
+    );
+    Ok(())
+}
+
+#[test]
+fn rendered_manifests_hold_nothing_that_uninstalls() -> Result<()> {
+    let text = json!(render("")?).to_string();
+    assert!(
+        text.contains("holdfast-ctrl")
+            && !text.contains("uninstall")
+            && !text.contains("helm.sh/hook")
+    );
     Ok(())
 }
 
@@ -184,6 +206,11 @@ fn a_mistake_is_refused_by_name() {
         ("--set image.digest=latest", "digest"),
         ("--set resources.limit.memory=1Gi", "limit"),
         ("--set 'nodeRequirements[0].key=site'", "operator"),
+        (
+            "--set 'nodeDeleters={kube-system/autoscaler}'",
+            "nodeDeleters",
+        ),
+        ("--set uninstallJob=true", "uninstallJob"),
         ("-n default", "--namespace holdfast-system"),
         ("--kube-version 1.30.0", "1.31"),
     ] {

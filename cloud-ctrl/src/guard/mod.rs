@@ -1,4 +1,5 @@
-//! The eviction guard: a validating webhook that keeps pods on held nodes.
+//! The eviction guard: a validating webhook that keeps pods on held nodes, and keeps the stock
+//! controller from giving up a node that Holdfast looks after.
 
 mod certificate;
 mod keeper;
@@ -14,13 +15,16 @@ use prometheus_client::metrics::gauge::Gauge;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::net::TcpListener;
+use tokio::sync::mpsc;
 
 pub use self::keeper::{Keeper, remove};
 pub use self::registration::WebhookUrl;
+use crate::engine::Question;
 use crate::{Error, listener};
 
 pub struct Guard {
     client: Client,
+    engine: mpsc::Sender<Question>,
     served: Arc<Served>,
     pub refused: Counter,
     /// When the certificate that is being served expires, in Unix seconds.
@@ -37,9 +41,10 @@ impl ResolvesServerCert for Served {
 }
 
 impl Guard {
-    pub fn new(client: Client) -> Self {
+    pub fn new(client: Client, engine: mpsc::Sender<Question>) -> Self {
         Self {
             client,
+            engine,
             served: Arc::default(),
             refused: Counter::default(),
             expiry: Gauge::default(),

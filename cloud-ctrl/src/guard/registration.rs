@@ -17,6 +17,12 @@ const IS_EVICTION: &str = "request.operation == 'CREATE' || \
     oldObject.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && \
     c.status == 'True' && c.?reason.orValue('') == 'DeletionByTaintManager')";
 
+/// The stock controller makes a node's `Ready` condition Unknown, and then its pods unready.
+const GIVES_NODE_UP: &str = "request.userInfo.username in ['system:kube-controller-manager', \
+    'system:serviceaccount:kube-system:node-controller'] && \
+    [oldObject, object].map(node, node.status.?conditions.orValue([]).exists(c, \
+    c.type == 'Ready' && c.status == 'Unknown')) == [false, true]";
+
 /// An `https` URL at which the API server reaches the webhook.
 #[derive(Clone, Debug)]
 pub struct WebhookUrl {
@@ -55,19 +61,26 @@ pub fn manifest(url: Option<&WebhookUrl>, namespace: &str, authorities: &str) ->
     };
     client_config["caBundle"] = json!(ByteString(authorities.into()));
     let rule = |operation, resource| json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]});
-    json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"name": NAME},
-        "webhooks": [{
-            "name": "eviction-guard.holdfast.dev",
+    let webhook = |name: &str, rules: &[Value], (condition, expression): (&str, &str)| {
+        json!({
+            "name": format!("{name}.holdfast.dev"),
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "failurePolicy": "Ignore",
             "timeoutSeconds": 5,
             "clientConfig": client_config,
-            "rules": [rule("CREATE", "pods/eviction"), rule("DELETE", "pods")],
-            "matchConditions": [{"name": "is-an-eviction", "expression": IS_EVICTION}],
-        }],
+            "rules": rules,
+            "matchConditions": [{"name": condition, "expression": expression}],
+        })
+    };
+    let evictions = [rule("CREATE", "pods/eviction"), rule("DELETE", "pods")];
+    json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": NAME},
+        "webhooks": [
+            webhook("eviction-guard", &evictions, ("is-an-eviction", IS_EVICTION)),
+            webhook("node-guard", &[rule("UPDATE", "nodes/status")], ("gives-a-node-up", GIVES_NODE_UP)),
+        ],
     })
 }

@@ -22,29 +22,36 @@ use crate::view::pod::PodView;
 const MAX_BODY: usize = 4 << 20;
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The webhook's registration picks the requests; each one that comes is an eviction of some kind.
+/// The webhook's registration picks the requests: an eviction of some kind, or the stock controller
+/// giving a node up.
 pub async fn answer(guard: &Guard, request: http::Request<Incoming>) -> Response {
     let body = Limited::new(request.into_body(), MAX_BODY).collect().await;
     let review = body.ok().and_then(|body| {
         serde_json::from_slice::<AdmissionReview<DynamicObject>>(&body.to_bytes()).ok()
     });
     let request: Option<AdmissionRequest<_>> = review.and_then(|review| review.try_into().ok());
-    let named = request
-        .as_ref()
-        .and_then(|it| Some((it, it.namespace.as_deref()?)));
-    let Some((pod, namespace)) =
-        named.filter(|(pod, namespace)| is_name(namespace) && is_name(&pod.name))
-    else {
+    let is_of_node = |it: &AdmissionRequest<_>| it.resource.resource == "nodes";
+    let is_named = |it: &AdmissionRequest<_>| {
+        is_name(&it.name) && (is_of_node(it) || it.namespace.as_deref().is_some_and(is_name))
+    };
+    let Some(request) = request.filter(is_named) else {
         return respond(
             StatusCode::BAD_REQUEST,
             "text/plain",
-            "expected an AdmissionReview for a pod\n",
+            "expected an AdmissionReview for a pod or a node\n",
         );
     };
-    let looking_up = objection(&guard.client, namespace, &pod.name);
-    let mut response = AdmissionResponse::from(pod);
-    if let Ok(Some(message)) = tokio::time::timeout(LOOKUP_TIMEOUT, looking_up).await {
+    let judging = async {
+        if is_of_node(&request) {
+            return objection_to_giving_up(guard, &request.name).await;
+        }
+        let message =
+            objection(&guard.client, request.namespace.as_deref()?, &request.name).await?;
         guard.refused.inc();
+        Some(message)
+    };
+    let mut response = AdmissionResponse::from(&request);
+    if let Ok(Some(message)) = tokio::time::timeout(LOOKUP_TIMEOUT, judging).await {
         response.allowed = false;
         response.result = Status::failure(&message, "Forbidden").with_code(403);
     }
@@ -58,6 +65,18 @@ fn is_name(text: &str) -> bool {
         && text
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.')
+}
+
+/// A controller manager that thaws has seen no renewal for a while, and would make every pod unready.
+/// This reads nothing from the API server, which may still be frozen.
+async fn objection_to_giving_up(guard: &Guard, node: &str) -> Option<String> {
+    let (reply, vouched) = tokio::sync::oneshot::channel();
+    guard.engine.send((node.to_owned(), reply)).await.ok()?;
+    (vouched.await.ok()?).then(|| {
+        format!(
+            "Holdfast judges node {node}: its lease is fresh, or the control plane itself was away"
+        )
+    })
 }
 
 /// Why the pod must stay; `None` also when that cannot be found out.

@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 use self::records::Records;
 use crate::dispatch::Lane;
 use crate::election::Leadership;
+use crate::following::Relists;
 use crate::model::Model;
 use crate::reconcile::{Outcome, Request};
 
@@ -45,10 +46,10 @@ pub struct Grantor {
 }
 
 impl Grantor {
-    pub fn start(client: &Client, leadership: Leadership) -> Self {
+    pub fn start(client: &Client, leadership: Leadership, relists: &Relists) -> Self {
         Self {
             nodes: Api::all(client.clone()),
-            records: records::start(client.clone()),
+            records: records::start(client.clone(), relists),
             lane: Lane::new(client.clone(), leadership.clone(), Duration::from_secs(5)),
             leadership,
             lookups: JoinSet::new(),

@@ -1,9 +1,11 @@
 //! The controller's writes to nodes' leases.
 
-use std::time::Duration;
-
 use holdfast_core::Moment;
-use holdfast_proto::names::{CLOUD_DELEGATE, DELEGATED_BY, DELEGATED_RENEW_TIME, LEASE_NAMESPACE};
+use holdfast_core::policy::renew_time_step;
+use holdfast_proto::names::{
+    ALIVE_PEERS, CLOUD_DELEGATE, DELEGATED_BY, DELEGATED_RENEW_TIME, HEARS, LEASE_NAMESPACE,
+    NO_HUB_SEEN, NO_WITNESS,
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -17,14 +19,12 @@ pub fn renewals(model: &mut Model, now: Moment) -> Vec<Request> {
     due.iter().filter_map(renew).collect()
 }
 
-/// The stock controller counts a renewal only if its time is the latest yet. So this one follows
-/// the node's clock, however wrong, and stays a little behind it for the node's own next renewal.
 fn renewal(node: &str, lease: &KnownLease, now: Moment) -> Option<Request> {
-    let step = now
-        .since(lease.seen)
-        .mul_f64(0.999)
-        .max(Duration::from_millis(1));
-    let previous = lease.view.renew_time.unwrap_or_else(Timestamp::now);
+    let (previous, seen) = lease.latest;
+    let (previous, step) = (
+        previous.unwrap_or_else(Timestamp::now),
+        renew_time_step(now.since(seen)),
+    );
     let time = format!("{:.6}", previous.checked_add(step).ok()?);
     let body = json!({
         "metadata": {"annotations": {DELEGATED_BY: CLOUD_DELEGATE, DELEGATED_RENEW_TIME: time}},
@@ -36,6 +36,22 @@ fn renewal(node: &str, lease: &KnownLease, now: Moment) -> Option<Request> {
 /// Removes the delegate annotations, which a kubelet without a hub would carry along for ever.
 pub fn cleaning(node: &str, lease: &KnownLease) -> Request {
     let annotations = json!({DELEGATED_BY: null, DELEGATED_RENEW_TIME: null});
+    patch(
+        node,
+        lease,
+        json!({"metadata": {"annotations": annotations}}),
+    )
+}
+
+/// Leaves the annotation that only a hub removes.
+pub fn probing(node: &str, lease: &KnownLease) -> Request {
+    let body = json!({"metadata": {"annotations": {NO_WITNESS: NO_HUB_SEEN}}});
+    patch(node, lease, body)
+}
+
+/// Removes that annotation, and any that a hub left behind.
+pub fn ending_probe(node: &str, lease: &KnownLease) -> Request {
+    let annotations = json!({NO_WITNESS: null, HEARS: null, ALIVE_PEERS: null});
     patch(
         node,
         lease,

@@ -7,13 +7,14 @@ mod nodes;
 mod pods;
 mod pools;
 mod request;
+mod selectors;
 pub mod wording;
 
 use holdfast_core::Moment;
 
 pub use self::evictions::notices;
 pub use self::leases::renewals;
-pub use self::request::{Outcome, Request, Verb};
+pub use self::request::{Outcome, Request, Verb, node_at, pod_at};
 use crate::model::Model;
 
 /// Every write that is wanted now, other than lease renewals. None at rest.
@@ -22,6 +23,7 @@ use crate::model::Model;
 pub fn corrections(model: &Model, now: Moment) -> impl Iterator<Item = Request> {
     let mut requests = Vec::new();
     pools::reconcile(model, now, &mut requests);
+    requests.extend(selectors::reconcile(model));
     certificates::reconcile(model, &mut requests);
     let nodes = model.nodes.iter();
     let for_nodes = nodes.flat_map(move |(name, known)| nodes::reconcile(model, now, name, known));

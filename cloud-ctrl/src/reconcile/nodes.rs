@@ -1,8 +1,11 @@
 //! Carries out the planner's writes for each node.
 
 use holdfast_core::Moment;
-use holdfast_core::policy::{NodeReady, Record, Recorded, Verdict, Write, plan};
-use holdfast_proto::names::{NODE_RECORD, POOL_ANNOTATION, POOL_LABEL};
+use holdfast_core::policy::{
+    HubSign, NodeReady, Record, Recorded, TaintWrite, Verdict, Write, plan_past_refusals,
+    plan_taints,
+};
+use holdfast_proto::names::{HELD_TAINT, NODE_RECORD, POOL_ANNOTATION, POOL_LABEL};
 use serde_json::{Value, json};
 
 use super::wording::explain;
@@ -10,7 +13,7 @@ use super::{Outcome, Request, Verb, leases, pods};
 use crate::clock::time_of_day;
 use crate::events::Note;
 use crate::model::{KnownNode, Model};
-use crate::view::node::{EXCLUDE_DISRUPTION, NodeView};
+use crate::view::node::{EXCLUDE_DISRUPTION, NodeView, UNREACHABLE_TAINT};
 use crate::view::record;
 
 const STOCK_UNKNOWN: (&str, &str) = ("NodeStatusUnknown", "Kubelet stopped posting node status.");
@@ -26,16 +29,33 @@ pub fn reconcile(model: &Model, now: Moment, name: &str, known: &KnownNode) -> V
     };
     let node = &known.view;
     let pod_states = model.pods_on(name).map(|(key, pod)| (key, &pod.state));
-    let writes = plan(now, ruling, &node.state, pod_states);
+    let is_refused = |key: &String| model.refused_pods.contains_key(key);
+    let writes = plan_past_refusals(now, ruling, &node.state, pod_states.clone(), is_refused);
+    let is_closed = node.taints.iter().any(|taint| taint.key == HELD_TAINT);
+    let taints = plan_taints(
+        ruling,
+        &node.state,
+        is_closed,
+        pod_states.map(|(_, pod)| pod),
+    );
 
     let handed_back = ruling.verdict == Verdict::Unmanaged && writes.is_empty();
-    if let Some(lease) = model.leases.get(name)
-        && lease.view.annotated
-        && (handed_back || !lease.is_delegated())
-    {
-        requests.push(leases::cleaning(name, lease));
+    if let Some(lease) = model.leases.get(name) {
+        let is_carried = lease.view.sign == HubSign::Carried;
+        if lease.view.annotated && (handed_back || !lease.is_delegated()) {
+            requests.push(leases::cleaning(name, lease));
+        } else if is_carried && known.pool(model.purpose).is_none() {
+            requests.push(leases::ending_probe(name, lease));
+        } else if !is_carried
+            && ruling.verdict == Verdict::Connected
+            && model.judge.wants_probe(now, name)
+        {
+            requests.push(leases::probing(name, lease));
+        }
     }
 
+    // First, as it must not wait for a record that a policy refuses.
+    requests.extend(taints.map(|write| tainting(name, node, write)));
     requests.extend(writes.into_iter().filter_map(|write| match write {
         Write::Record { record, excluded } => Some(recording(name, node, record, excluded)),
         Write::NodeUnknown(reason) => Some(marking(name, node, reason.is_some())),
@@ -71,6 +91,24 @@ fn recording(name: &str, node: &NodeView, record: Option<Record>, excluded: bool
         })
     });
     patch(Verb::MergePatch, name, node, body).telling(note)
+}
+
+fn tainting(name: &str, node: &NodeView, write: TaintWrite) -> Request {
+    let kept = node.taints.iter().filter(|taint| taint.key != HELD_TAINT);
+    let mut taints = Vec::from_iter(kept.map(|taint| json!(taint)));
+    taints.extend(match write {
+        TaintWrite::Close => Some(json!({"key": HELD_TAINT, "effect": "NoSchedule"})),
+        TaintWrite::Reopen => None,
+        TaintWrite::Evict => Some(
+            json!({"key": UNREACHABLE_TAINT, "effect": "NoExecute", "timeAdded": time_of_day()}),
+        ),
+    });
+    patch(
+        Verb::MergePatch,
+        name,
+        node,
+        json!({"spec": {"taints": taints}}),
+    )
 }
 
 /// The planner gives a reason of ours only once the record says the same.

@@ -1,6 +1,7 @@
 //! Each pool's status, and its hubs' rights to its leases.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use holdfast_core::Moment;
 use holdfast_core::policy::{Candidate, Hold, Verdict, choose_voters};
@@ -11,15 +12,27 @@ use serde_json::{Value, json};
 
 use super::{Outcome, Request, Verb};
 use crate::model::Model;
+use crate::view::mesh;
 use crate::view::pool::{GRANT_LABEL, GrantView, PoolView};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const GRANT_PREFIX: &str = "holdfast-pool-";
+/// Each write of a status goes to all the pool's hubs, and while it forms each renewal brings news.
+const MESH_PAUSE_PER_MEMBER: Duration = Duration::from_millis(100);
 
 struct Member<'a> {
     name: &'a str,
     addresses: &'a [String],
     verdict: Verdict,
+}
+
+impl Member<'_> {
+    fn is_gone(&self) -> bool {
+        matches!(
+            self.verdict,
+            Verdict::Lost(_) | Verdict::Held(Hold::AutonomousDead)
+        )
+    }
 }
 
 pub fn reconcile(model: &Model, now: Moment, requests: &mut Vec<Request>) {
@@ -39,7 +52,7 @@ pub fn reconcile(model: &Model, now: Moment, requests: &mut Vec<Request>) {
         if !members.is_empty() {
             requests.extend(grants(model, name, pool, members));
         }
-        requests.extend(reporting(name, pool, members));
+        requests.extend(reporting(model, now, name, members));
     }
     for (resource, known) in [("roles", &model.roles), ("rolebindings", &model.bindings)] {
         for (name, grant) in known {
@@ -101,10 +114,15 @@ fn grant_path(resource: &str, name: &str) -> String {
     format!("/apis/{RBAC}/v1/namespaces/{LEASE_NAMESPACE}/{resource}/{name}")
 }
 
-fn reporting(name: &str, pool: &PoolView, members: &[Member]) -> Option<Request> {
-    let none = NodePoolStatus::default();
+fn reporting(model: &Model, now: Moment, name: &str, members: &[Member]) -> Option<Request> {
+    let (pool, none) = (model.pools.get(name)?, NodePoolStatus::default());
     let old = pool.status.as_deref().unwrap_or(&none);
-    let new = status(old, members);
+    let mut new = status(old, members);
+    let pause = MESH_PAUSE_PER_MEMBER * new.members.unsigned_abs();
+    if new != *old || now.since(pool.status_since) >= pause {
+        let gone = Vec::from_iter(members.iter().map(|it| (it.name, it.is_gone())));
+        new.mesh = (!gone.is_empty()).then(|| mesh::encode(&gone, model.judge.deaf_pairs(name)));
+    }
     if pool.status.as_deref() == Some(&new) {
         return None;
     }
@@ -118,6 +136,7 @@ fn reporting(name: &str, pool: &PoolView, members: &[Member]) -> Option<Request>
     });
     let mut body = json!({"status": new});
     body["status"]["leader"] = json!(new.leader);
+    body["status"]["mesh"] = json!(new.mesh);
     let path = format!("/apis/holdfast.dev/v1alpha1/nodepools/{name}");
     Some(
         Request::new(Verb::MergePatch, path, &pool.version, body)
@@ -149,6 +168,7 @@ fn status(old: &NodePoolStatus, members: &[Member]) -> NodePoolStatus {
         nodes: nodes.collect(),
         ipam: old.ipam,
         evictions: old.evictions.clone(),
+        mesh: old.mesh.clone(),
         ..NodePoolStatus::default()
     };
     if new.nodes != old.nodes {
@@ -167,11 +187,7 @@ fn status(old: &NodePoolStatus, members: &[Member]) -> NodePoolStatus {
             Verdict::Lost(_) => new.lost += 1,
             Verdict::Undecided | Verdict::Unmanaged => {}
         }
-        let gone = matches!(
-            member.verdict,
-            Verdict::Lost(_) | Verdict::Held(Hold::AutonomousDead)
-        );
-        if !gone && old.leader.as_deref() == Some(member.name) {
+        if !member.is_gone() && old.leader.as_deref() == Some(member.name) {
             new.leader = old.leader.clone();
         }
     }

@@ -34,6 +34,19 @@ pub struct Request {
     pub outcome: Option<Outcome>,
 }
 
+/// The key of the pod that has this path.
+pub fn pod_at(path: &str) -> Option<String> {
+    let (namespace, name) = path
+        .strip_prefix("/api/v1/namespaces/")?
+        .split_once("/pods/")?;
+    Some(format!("{namespace}/{name}"))
+}
+
+/// The name of the node that has this path.
+pub fn node_at(path: &str) -> Option<String> {
+    path.strip_prefix("/api/v1/nodes/").map(str::to_owned)
+}
+
 impl Request {
     /// A write that fails unless the object is still at `version`.
     pub fn new(verb: Verb, object: String, version: &str, mut body: Value) -> Self {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use holdfast_core::policy::{Renewal, Renewer};
+use holdfast_core::policy::{HubSign, Renewal, Renewer};
 use holdfast_proto::names;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -13,6 +13,8 @@ pub struct LeaseView {
     pub version: String,
     pub renew_time: Option<Timestamp>,
     pub renewal: Renewal,
+    /// What the renewal shows by itself; only the lease before it can show [`HubSign::Cleared`].
+    pub sign: HubSign,
     /// Whether it has a delegate annotation, be it one that no longer counts.
     pub annotated: bool,
 }
@@ -22,15 +24,29 @@ impl From<Lease> for LeaseView {
         let spec = lease.spec.unwrap_or_default();
         let annotation = |key| annotation(&lease.metadata, key);
         let renew_time = spec.renew_time.map(|time| time.0);
-        let delegated_time =
-            annotation(names::DELEGATED_RENEW_TIME).and_then(|text| text.parse().ok());
+        let is_of_this_renewal = |time: &str| time.parse().ok() == renew_time;
+        let abstention = annotation(names::NO_WITNESS);
+        let sign = match annotation(names::HEARS).and_then(|text| text.rsplit_once(' ')) {
+            _ if abstention == Some(names::NO_HUB_SEEN) => HubSign::Carried,
+            Some((hearing, time)) if is_of_this_renewal(time) => {
+                hearing.parse().map_or(HubSign::None, HubSign::Reports)
+            }
+            Some(_) => HubSign::Carried,
+            None => HubSign::None,
+        };
+        let is_delegated = annotation(names::DELEGATED_RENEW_TIME).is_some_and(is_of_this_renewal);
         let delegate = annotation(names::DELEGATED_BY);
-        let by = match delegate.filter(|_| delegated_time == renew_time) {
+        let by = match delegate.filter(|_| is_delegated) {
             Some(names::CLOUD_DELEGATE) => Renewer::Cloud,
             Some(_) => Renewer::Peer,
             None => Renewer::Own {
-                witness: annotation(names::NO_WITNESS).is_none(),
-                alive_peers: annotation(names::ALIVE_PEERS)
+                witness: match sign {
+                    HubSign::Reports(_) => abstention.is_none_or(|it| it == names::CALLS_SOME),
+                    HubSign::None => abstention.is_none(),
+                    HubSign::Carried | HubSign::Cleared => false,
+                },
+                alive_peers: (annotation(names::ALIVE_PEERS))
+                    .filter(|_| sign != HubSign::Carried)
                     .into_iter()
                     .flat_map(|peers| peers.split(','))
                     .map(|peer| peer.trim().to_owned())
@@ -45,6 +61,7 @@ impl From<Lease> for LeaseView {
             version: version(&lease.metadata),
             renew_time,
             renewal: Renewal { by, interval },
+            sign,
             annotated: delegate.is_some(),
         }
     }

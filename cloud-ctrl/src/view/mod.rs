@@ -2,6 +2,7 @@
 
 pub mod autonomy;
 pub mod lease;
+pub mod mesh;
 pub mod node;
 pub mod pod;
 pub mod pool;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use holdfast_core::Moment;
 use holdfast_core::policy::{DEFAULT_SETTLE, PoolRules};
 use holdfast_proto::evictions::{EvictedPods, Statement};
 use holdfast_proto::ipam::Ipam;
@@ -10,13 +11,16 @@ use holdfast_proto::names::POOL_LABEL;
 use holdfast_proto::node_pool::{NodePool, NodePoolStatus};
 use jiff::Timestamp;
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use serde_json::{Value, json};
 
-use super::{autonomy, version};
+use super::{annotation, autonomy, version};
 
 /// Label on the Role and RoleBinding of a pool: the pool's name.
 pub const GRANT_LABEL: &str = "holdfast.dev/pool";
+/// Annotation on the Role that the policy `holdfast-node-relabelling` reads.
+pub const SELECTORS_ANNOTATION: &str = "holdfast.dev/selectors";
 
 pub struct PoolView {
     pub uid: String,
@@ -25,6 +29,10 @@ pub struct PoolView {
     pub deleting: bool,
     /// `None` selects nothing.
     selector: Option<Selector>,
+    /// Its `nodeSelector` as that policy reads it.
+    pub selector_line: Option<String>,
+    /// When its status was last seen to change. It is the model's to set.
+    pub status_since: Moment,
     pub rules: PoolRules,
     pub settle: Duration,
     pub ipam: Option<Ipam>,
@@ -37,6 +45,10 @@ impl From<NodePool> for PoolView {
     fn from(pool: NodePool) -> Self {
         let (metadata, spec) = (pool.metadata, pool.spec);
         let name = metadata.name.as_deref().unwrap_or_default();
+        let selector_line = spec
+            .node_selector
+            .as_ref()
+            .map(|it| selector_line(name, it));
         let selector = match spec.node_selector {
             Some(selector) => Selector::try_from(selector).ok(),
             None => Some(Selector::from_iter([(
@@ -53,6 +65,8 @@ impl From<NodePool> for PoolView {
             created: metadata.creation_timestamp.map(|time| time.0),
             deleting: metadata.deletion_timestamp.is_some(),
             selector: selector.filter(|selector| !selector.selects_all()),
+            selector_line,
+            status_since: Moment::default(),
             rules: PoolRules {
                 autonomy: spec.autonomy.unwrap_or(true),
                 max_hold: duration(spec.max_hold),
@@ -63,6 +77,24 @@ impl From<NodePool> for PoolView {
             uid: metadata.uid.unwrap_or_default(),
         }
     }
+}
+
+/// The pool's name and then each term, with spaces between them. A term is `+` if the label must
+/// match or `-` if it must not, the key, and each value after a comma.
+fn selector_line(pool: &str, selector: &LabelSelector) -> String {
+    let labels =
+        (selector.match_labels.iter().flatten()).map(|(key, value)| format!("+{key},{value}"));
+    let expressions = selector.match_expressions.iter().flatten().map(|term| {
+        let sign = match term.operator.as_str() {
+            "In" | "Exists" => '+',
+            _ => '-',
+        };
+        let values = term.values.iter().flatten();
+        values.fold(format!("{sign}{}", term.key), |text, value| {
+            text + "," + value
+        })
+    });
+    (labels.chain(expressions)).fold(pool.to_owned(), |line, term| line + " " + &term)
 }
 
 impl PoolView {
@@ -84,6 +116,7 @@ impl PoolView {
 pub struct GrantView {
     pub version: String,
     pub content: Value,
+    pub selectors: Option<String>,
 }
 
 impl From<Role> for GrantView {
@@ -91,6 +124,7 @@ impl From<Role> for GrantView {
         Self {
             version: version(&role.metadata),
             content: json!(role.rules.unwrap_or_default()),
+            selectors: annotation(&role.metadata, SELECTORS_ANNOTATION).map(str::to_owned),
         }
     }
 }
@@ -100,6 +134,7 @@ impl From<RoleBinding> for GrantView {
         Self {
             version: version(&binding.metadata),
             content: json!(binding.subjects.unwrap_or_default()),
+            selectors: None,
         }
     }
 }

@@ -29,6 +29,14 @@ pub enum Renewer {
     Cloud,
 }
 
+/// What a renewal of last resort adds to the latest `renewTime`, which was first seen `age` ago.
+///
+/// The stock controller counts a renewal only if its time is the latest yet. So this one follows
+/// the node's clock, however wrong, and stays a little behind it for the node's own next renewal.
+pub fn renew_time_step(age: Duration) -> Duration {
+    age.mul_f64(0.999).max(Duration::from_millis(1))
+}
+
 /// How long a node's pods are kept while it is away, whatever its pool says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Autonomy {

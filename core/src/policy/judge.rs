@@ -3,22 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::brake::{Brake, Site};
+use super::mesh::Mesh;
 use super::trail::Trail;
 use super::witness::time_to_delegate;
-use super::{NodeFacts, PoolRules, Renewal, Renewer, Ruling, Verdict};
+use super::{DeafPair, HubSign, NodeFacts, PoolRules, Renewal, Renewer, Ruling, Verdict};
 use crate::Moment;
 
 /// Tells cut-off nodes from dead ones.
 ///
 /// Call the `handle_*` methods as objects change, in the order of each watch; nodes, pools and
 /// leases may come in any order. Once all three have been listed, call [`Self::poll_renewals`] and
-/// [`Self::ruling`] several times a second. A standby makes only the `handle_*` calls.
+/// [`Self::ruling`] several times a second. A standby makes only the `handle_*` calls,
+/// [`Self::handle_tick`] among them.
 #[derive(Debug, Default)]
 pub struct Judge {
     trails: BTreeMap<String, Trail>,
     members: BTreeMap<String, BTreeSet<String>>,
     rules: BTreeMap<String, PoolRules>,
     settles: BTreeMap<String, Duration>,
+    meshes: BTreeMap<String, Mesh>,
+    brake: Brake,
 }
 
 impl Judge {
@@ -33,16 +38,39 @@ impl Judge {
         self.settles.insert(pool.to_owned(), settle);
     }
 
+    /// Has the judge follow who can hear whom in a pool. The first call counts: it gives the
+    /// members that an earlier controller knew, and its [`Self::deaf_pairs`]. In a pool that the
+    /// judge was not told this of, all hear each other.
+    pub fn handle_mesh<'a>(
+        &mut self,
+        pool: &str,
+        known: impl IntoIterator<Item = &'a str>,
+        deaf: impl IntoIterator<Item = DeafPair<'a>>,
+    ) {
+        self.meshes.entry(pool.to_owned()).or_insert_with(|| {
+            let mut mesh = Mesh::recall(known, deaf);
+            let members = self.members.get(pool).into_iter().flatten();
+            members.for_each(|member| mesh.join(member));
+            mesh
+        });
+    }
+
     /// A pool is gone. Its members' facts change through [`Self::handle_node`].
     pub fn handle_pool_removed(&mut self, pool: &str) {
         self.rules.remove(pool);
         self.settles.remove(pool);
+        self.meshes.remove(pool);
     }
 
     /// A node appeared or changed.
     pub fn handle_node(&mut self, now: Moment, node: &str, facts: NodeFacts) {
-        self.leave_pool(node);
+        if self.trails.get(node).and_then(Trail::pool) != facts.pool.as_deref() {
+            self.leave_pool(node);
+        }
         if let Some(pool) = &facts.pool {
+            if let Some(mesh) = self.meshes.get_mut(pool) {
+                mesh.join(node);
+            }
             let members = self.members.entry(pool.clone()).or_default();
             members.insert(node.to_owned());
         }
@@ -58,6 +86,17 @@ impl Judge {
     /// A list showed a renewal that had not been seen. Its age is unknown, so it proves nothing.
     pub fn handle_lease_listed(&mut self, now: Moment, node: &str, renewal: &Renewal) {
         self.trail(now, node).handle_listed(now, renewal);
+    }
+
+    /// What a node's own renewal shows of its hub. Call it just before [`Self::handle_renewal`].
+    pub fn handle_hub_sign(&mut self, now: Moment, node: &str, sign: &HubSign) {
+        if let Some(trail) = self.trails.get(node)
+            && let Some(pool) = trail.pool()
+            && let Some((mesh, members)) = self.meshes.get_mut(pool).zip(self.members.get(pool))
+        {
+            let liveness = |peer: &str| Some(self.trails.get(peer)?.liveness(now, trail.interval));
+            mesh.handle_sign(now, (node, members), sign, liveness);
+        }
     }
 
     /// The watch showed a lease's `renewTime` change, be it by this controller's own write.
@@ -87,24 +126,42 @@ impl Judge {
         }
     }
 
-    /// The watch on leases broke, so renewals may have been missed.
+    /// The watch on leases broke, or the API server did not answer, so renewals may have been
+    /// missed or could not be made.
     pub fn handle_gap(&mut self, now: Moment) {
         for trail in self.trails.values_mut() {
-            trail.restart_evidence(now);
+            trail.handle_gap(now);
         }
+    }
+
+    /// Time has passed. [`Self::poll_renewals`] does this too.
+    pub fn handle_tick(&mut self, now: Moment) {
+        for trail in self.trails.values_mut() {
+            trail.drop_stale_finding(now);
+        }
+        let dark_since = |node: &String| self.trails.get(node)?.dark_since(now);
+        let pools = self.members.iter().map(|(pool, members)| {
+            let last_to_go = (members.iter()).try_fold(Moment::default(), |last, it| {
+                Some(last.max(dark_since(it)?))
+            });
+            (Site::Pool(pool), last_to_go)
+        });
+        let lone = (self.trails.iter())
+            .filter(|(_, trail)| trail.pool().is_none() && self.is_managed(trail))
+            .map(|(node, trail)| (Site::Lone(node), trail.dark_since(now)));
+        let sites = Vec::from_iter(pools.chain(lone));
+        self.brake.handle_sites(now, &sites);
     }
 
     /// The nodes whose leases the controller must renew now, each on condition that it is still as
     /// last seen. A node comes up again a second later unless a renewal is seen. Those that have
     /// waited longest come first, since the API server may not take them all.
     pub fn poll_renewals(&mut self, now: Moment) -> Vec<String> {
-        for trail in self.trails.values_mut() {
-            trail.drop_stale_finding(now);
-        }
-        let due = self.trails.iter().filter(|(_, trail)| {
+        self.handle_tick(now);
+        let due = self.trails.iter().filter(|(node, trail)| {
             trail.is_renewal_due(now)
                 && self.is_managed(trail)
-                && !matches!(self.verdict(now, trail), Some(Verdict::Lost(_)))
+                && !matches!(self.verdict(now, node, trail), Some(Verdict::Lost(_)))
         });
         let mut due: Vec<_> = due.collect();
         due.sort_by_key(|(_, trail)| trail.last_renewed);
@@ -119,9 +176,47 @@ impl Judge {
     pub fn ruling(&self, now: Moment, node: &str) -> Option<Ruling> {
         let trail = self.trails.get(node)?;
         Some(Ruling {
-            verdict: self.verdict(now, trail)?,
+            verdict: self.verdict(now, node, trail)?,
             away_since: trail.away_since(),
         })
+    }
+
+    /// Whether only the brake keeps a node from being lost.
+    pub fn is_braked(&self, now: Moment, node: &str) -> bool {
+        self.trails.get(node).is_some_and(|trail| {
+            self.brake.spares(site_of(node, trail))
+                && (self.unbraked(now, node, trail)).is_some_and(|it| trail.braked(it).is_some())
+        })
+    }
+
+    /// Whether the stock controller would be wrong to give a node up: its lease is being kept
+    /// fresh, or the cloud itself has just been away.
+    pub fn vouches_for(&self, now: Moment, node: &str) -> bool {
+        self.trails.get(node).is_some_and(|trail| {
+            self.is_managed(trail)
+                && trail.is_looked_after(now)
+                && !matches!(self.verdict(now, node, trail), Some(Verdict::Lost(_)))
+        })
+    }
+
+    /// Whether a node's lease should have the probe that [`HubSign`] describes.
+    pub fn wants_probe(&self, now: Moment, node: &str) -> bool {
+        let pool = self.trails.get(node).and_then(Trail::pool);
+        (pool.and_then(|pool| self.meshes.get(pool))).is_some_and(|it| it.wants_probe(now, node))
+    }
+
+    /// The members of a pool that are no witnesses against others of them.
+    pub fn deaf_pairs(&self, pool: &str) -> impl Iterator<Item = DeafPair<'_>> {
+        let members = self.members.get(pool);
+        let pairs = self.meshes.get(pool).into_iter().flat_map(Mesh::deaf_pairs);
+        pairs.filter(move |(witness, node, _)| {
+            members.is_some_and(|all| all.contains(*witness) && all.contains(*node))
+        })
+    }
+
+    fn would_hear(&self, pool: &str, witness: &str, node: &str) -> bool {
+        let mesh = self.meshes.get(pool).zip(self.members.get(pool));
+        mesh.is_none_or(|(mesh, members)| mesh.would_hear(witness, node, members))
     }
 
     fn is_managed(&self, trail: &Trail) -> bool {
@@ -129,16 +224,25 @@ impl Judge {
         facts.is_some_and(|facts| facts.pool.is_some() || facts.autonomy != super::Autonomy::None)
     }
 
-    fn verdict(&self, now: Moment, trail: &Trail) -> Option<Verdict> {
+    fn verdict(&self, now: Moment, node: &str, trail: &Trail) -> Option<Verdict> {
+        let verdict = self.unbraked(now, node, trail)?;
+        let hold = trail.braked(verdict).filter(|_| {
+            let rules = trail.pool().and_then(|pool| self.rules.get(pool)).copied();
+            self.brake.spares(site_of(node, trail))
+                || trail.was_found_overdue(now, rules.unwrap_or_default())
+        });
+        Some(hold.map_or(verdict, Verdict::Held))
+    }
+
+    fn unbraked(&self, now: Moment, node: &str, trail: &Trail) -> Option<Verdict> {
         let pool = trail.pool();
         let rules = pool.map(|pool| self.rules.get(pool).copied().unwrap_or_default());
         let verdict = trail.verdict(now, rules, || {
             let members = pool.and_then(|pool| self.members.get(pool));
-            let mut peers = members
-                .into_iter()
-                .flatten()
-                .filter_map(|peer| self.trails.get(peer));
-            peers.any(|peer| peer.run.is_open(now, peer.interval))
+            members.into_iter().flatten().any(|name| {
+                (self.trails.get(name)).is_some_and(|peer| peer.run.is_open(now, peer.interval))
+                    && pool.is_some_and(|pool| self.would_hear(pool, name, node))
+            })
         });
         verdict.map(|verdict| match verdict {
             // Else the controller and the kubelet would undo each other's writes until it renews.
@@ -148,8 +252,11 @@ impl Judge {
     }
 
     fn hear_witness(&mut self, now: Moment, witness: &str, alive_peers: &[String]) {
-        let pool = self.trails.get(witness).and_then(Trail::pool);
-        let Some(members) = pool.and_then(|pool| self.members.get(pool)) else {
+        let Some(pool) = self.trails.get(witness).and_then(Trail::pool) else {
+            return;
+        };
+        let pool = pool.to_owned();
+        let Some(members) = self.members.get(&pool) else {
             return;
         };
         for peer in alive_peers.iter().filter(|peer| members.contains(*peer)) {
@@ -158,12 +265,17 @@ impl Judge {
             }
         }
         for peer in members {
+            let heard = (self.meshes.get(&pool)).and_then(|mesh| mesh.hears_since(witness, peer));
             let both = self.trails.get(witness).zip(self.trails.get(peer));
             let outlasted = both.is_some_and(|(witness, peer)| {
                 let span = time_to_delegate(witness.interval.max(peer.interval));
-                witness.run.outlasts(peer.last_life, span, witness.interval)
+                let silent_since = peer.last_life.max(heard.unwrap_or_default());
+                witness.run.outlasts(silent_since, span, witness.interval)
             });
-            if outlasted && let Some(trail) = self.trails.get_mut(peer) {
+            if outlasted
+                && self.would_hear(&pool, witness, peer)
+                && let Some(trail) = self.trails.get_mut(peer)
+            {
                 trail.convict(now);
             }
         }
@@ -178,10 +290,17 @@ impl Judge {
         if let Some(pool) = self.trails.get(node).and_then(Trail::pool)
             && let Some(members) = self.members.get_mut(pool)
         {
+            if let Some(mesh) = self.meshes.get_mut(pool) {
+                mesh.leave(node);
+            }
             members.remove(node);
             if members.is_empty() {
                 self.members.remove(pool);
             }
         }
     }
+}
+
+fn site_of<'a>(node: &'a str, trail: &'a Trail) -> Site<'a> {
+    trail.pool().map_or(Site::Lone(node), Site::Pool)
 }

@@ -80,6 +80,17 @@ pub struct NodeState {
     pub record: Option<Record>,
 }
 
+impl NodeState {
+    /// This state as it is seen `now`, after `old`.
+    pub fn after(self, old: Option<Self>, now: Moment) -> Self {
+        let steady = old.filter(|old| (old.ready, old.tainted) == (self.ready, self.tainted));
+        Self {
+            steady_since: steady.map_or(now, |old| old.steady_since),
+            ..self
+        }
+    }
+}
+
 /// A pod's `Ready` condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PodReady {
@@ -89,6 +100,13 @@ pub enum PodReady {
     False,
     /// Its kubelet last reported it ready, and a controller then said otherwise.
     Overridden,
+}
+
+impl PodReady {
+    /// Whether the change from `old` is one for [`Judge::handle_pod_revived`](super::Judge::handle_pod_revived).
+    pub fn revives(self, old: Self) -> bool {
+        (old, self) == (Self::Overridden, Self::True)
+    }
 }
 
 /// A pod, as last seen.

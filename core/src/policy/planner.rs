@@ -46,6 +46,28 @@ pub fn plan<'a, K: Clone + 'a>(
     plan.writes
 }
 
+/// Like [`plan`], but the node does not wait for pods whose writes the API server refuses. A held
+/// one does, since marking it would evict them; [`plan_taints`](super::plan_taints) closes it instead.
+pub fn plan_past_refusals<'a, K: Clone + 'a>(
+    now: Moment,
+    ruling: Ruling,
+    node: &NodeState,
+    pods: impl Iterator<Item = (&'a K, &'a PodState)> + Clone,
+    is_refused: impl Fn(&K) -> bool,
+) -> Vec<Write<K>> {
+    let mut writes = plan(now, ruling, node, pods.clone());
+    let is_stuck = |write: &Write<K>| match write {
+        Write::Tolerations(key, _) | Write::PodReady(key, _) => is_refused(key),
+        Write::Record { .. } | Write::NodeUnknown(_) => false,
+    };
+    if !matches!(ruling.verdict, Verdict::Held(_)) && writes.iter().any(is_stuck) {
+        writes.retain(is_stuck);
+        let others = pods.filter(|(key, _)| !is_refused(key));
+        writes.extend(plan(now, ruling, node, others));
+    }
+    writes
+}
+
 struct Plan<'a, 'n, K> {
     steady: Duration,
     since: Moment,

@@ -2,9 +2,14 @@
 
 use std::time::Duration;
 
+use super::brake::BRAKE_LINGERS;
+use super::mesh::Liveness;
 use super::witness::{Run, patience, time_to_delegate};
-use super::{Autonomy, Hold, Loss, NodeFacts, PoolRules, Recorded, Renewal, Renewer, Verdict};
+use super::{
+    Autonomy, Hold, Loss, NodeFacts, PoolRules, Record, Recorded, Renewal, Renewer, Verdict,
+};
 use crate::Moment;
+use crate::hearing::unheard_after;
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(250);
@@ -15,6 +20,12 @@ const JITTER: Duration = Duration::from_secs(1);
 /// a standby to take over.
 const CLOUD_SLACK: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_secs(1);
+/// A renewal may be seen this long after its node has died.
+const LAG: Duration = Duration::from_secs(5);
+/// A hub that has given up on the API server needs this long to find that it is back.
+const FINDS_UPLINK: Duration = Duration::from_secs(8);
+/// A hub that has been alive for this long has been called twice.
+const TWO_CALLS: Duration = Duration::from_secs(4);
 
 /// Who renewed the lease last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,13 +58,23 @@ pub(super) struct Trail {
     last_own: Moment,
     /// The first of the unbroken own renewals that end with `last_own`.
     back_since: Moment,
+    /// The first and the latest of an unbroken run of renewals by the node or its peers.
+    lived: Option<(Moment, Moment)>,
+    /// When the cloud itself was last known to be away.
+    cloud_away: Option<Moment>,
     away_since: Option<Moment>,
+    /// The first renewal by another since its own last one.
+    replaced_since: Option<Moment>,
     /// When its kubelet was last seen to undo what a loss had written.
     stirred: Option<Moment>,
     /// A loss that, once recorded, only a sign of life overturns.
     finding: Option<Loss>,
     /// When a witness last bore it out.
     convicted: Moment,
+    /// When a list last showed a renewal that the watch had missed.
+    relisted: Option<Moment>,
+    /// The record that it had when it was first seen, and when that was.
+    inherited: Option<(Record, Moment)>,
     renew_at: Moment,
 }
 
@@ -68,10 +89,15 @@ impl Trail {
             last: Last::NoLease,
             last_own: now,
             back_since: now,
+            lived: None,
+            cloud_away: None,
             away_since: None,
+            replaced_since: None,
             stirred: None,
             finding: None,
             convicted: now,
+            relisted: None,
+            inherited: None,
             renew_at: now,
         }
     }
@@ -87,6 +113,9 @@ impl Trail {
     pub fn handle_facts(&mut self, now: Moment, facts: NodeFacts) {
         if self.pool() != facts.pool.as_deref() {
             self.restart_evidence(now);
+        }
+        if self.facts.is_none() {
+            self.inherited = facts.record.map(|record| (record, now));
         }
         let known = self.facts.as_ref().and_then(|facts| facts.record);
         // Only its kubelet makes a node's condition known again, and may do so before it renews.
@@ -125,8 +154,9 @@ impl Trail {
     }
 
     pub fn handle_listed(&mut self, now: Moment, renewal: &Renewal) {
-        self.set_interval(renewal);
+        self.note_renewer(now, renewal);
         self.restart_evidence(now);
+        self.relisted = (self.last != Last::NoLease).then_some(now);
         // The lease may be about to run out, so wait no longer than a live renewer needs.
         self.renew_at = now + self.interval + JITTER;
         match renewal.by {
@@ -151,7 +181,14 @@ impl Trail {
     }
 
     pub fn handle_renewal(&mut self, now: Moment, renewal: &Renewal, settle: Duration) {
-        self.set_interval(renewal);
+        self.note_renewer(now, renewal);
+        if renewal.by != Renewer::Cloud {
+            let run = (self.lived).filter(|(_, last)| now.since(*last) <= patience(self.interval));
+            self.lived = Some((run.map_or(now, |(first, _)| first), now));
+        }
+        if self.is_neglected(now) && self.last != Last::NoLease {
+            self.cloud_away = Some(now);
+        }
         self.last_renewed = now;
         self.renew_at = now + patience(self.interval);
         match renewal.by {
@@ -188,6 +225,51 @@ impl Trail {
             && now.since(self.last_own) <= patience(self.interval)
     }
 
+    /// Whether even the controller's renewal is late.
+    fn is_neglected(&self, now: Moment) -> bool {
+        now.since(self.last_renewed) > patience(self.interval) + CLOUD_SLACK
+    }
+
+    /// Whether a healthy node may have had no turn to renew since the cloud came back.
+    fn is_excused(&self, now: Moment) -> bool {
+        self.has_had_no_turn(now, self.cloud_away)
+    }
+
+    fn has_had_no_turn(&self, now: Moment, since: Option<Moment>) -> bool {
+        since.is_some_and(|at| now.since(at) <= patience(self.interval) + FINDS_UPLINK)
+    }
+
+    pub fn is_looked_after(&self, now: Moment) -> bool {
+        !self.is_neglected(now) || self.is_excused(now)
+    }
+
+    /// For a peer's report, whose kubelet renews every `interval`.
+    pub fn liveness(&self, now: Moment, interval: Duration) -> Liveness {
+        let unheard_for = unheard_after(interval) - LAG;
+        Liveness {
+            lived_unheard: self.lived.is_some_and(|(first, last)| {
+                now.since(first).min(unheard_for) >= now.since(last) + TWO_CALLS
+            }),
+            renews_itself: self.renews_itself(now),
+        }
+    }
+
+    /// When the absence began, if nobody at its site renews the lease.
+    pub fn dark_since(&self, now: Moment) -> Option<Moment> {
+        let since = self.silent_since(now);
+        let since = since.or(self.is_given_up().then_some(self.last_renewed))?;
+        Some(self.away_since.unwrap_or(since))
+    }
+
+    pub fn handle_gap(&mut self, now: Moment) {
+        self.restart_evidence(now);
+        self.cloud_away = Some(now);
+        // A delegate's write may land just after the node's own, and is then no absence.
+        if self.has_had_no_turn(now, Some(self.last_own)) {
+            self.replaced_since = None;
+        }
+    }
+
     fn note_return(&mut self, now: Moment) {
         if !self.renews_itself(now) {
             self.back_since = now;
@@ -213,8 +295,7 @@ impl Trail {
     }
 
     pub fn handle_kubelet_write(&mut self, now: Moment) {
-        let record = self.facts.as_ref().and_then(|facts| facts.record);
-        if record.is_some_and(|record| record.state.gives_up()) {
+        if self.is_given_up() {
             self.stirred = Some(now);
             self.handle_life(now);
         }
@@ -225,12 +306,14 @@ impl Trail {
         (self.stirred).is_some_and(|at| now.since(at) <= patience(self.interval))
     }
 
-    pub fn restart_evidence(&mut self, now: Moment) {
+    fn restart_evidence(&mut self, now: Moment) {
         self.last_life = now;
         self.run.end();
     }
 
-    fn set_interval(&mut self, renewal: &Renewal) {
+    fn note_renewer(&mut self, now: Moment, renewal: &Renewal) {
+        let is_own = matches!(renewal.by, Renewer::Own { .. });
+        self.replaced_since = (!is_own).then(|| self.replaced_since.unwrap_or(now));
         self.interval = renewal.interval.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
     }
 
@@ -263,6 +346,49 @@ impl Trail {
 
     /// `rules` are those of its pool, and `witnessed` tells if some peer's run is open.
     pub fn verdict(
+        &self,
+        now: Moment,
+        rules: Option<PoolRules>,
+        witnessed: impl FnOnce() -> bool,
+    ) -> Option<Verdict> {
+        let verdict = self.weigh(now, rules, witnessed)?;
+        // Bounded, or a cloud that keeps stumbling would leave a dark node open to new pods.
+        let is_recent = |since: Moment| now.since(since) < patience(self.interval) * 3;
+        let may_be_healthy = self.is_excused(now)
+            && self.replaced_since.is_some_and(is_recent)
+            && !self.facts.as_ref()?.ready_unknown
+            && !self.is_given_up();
+        Some(match verdict {
+            Verdict::Held(Hold::AutonomousDead)
+            | Verdict::Lost(Loss::Dead | Loss::OutOfService) => verdict,
+            Verdict::Held(_) | Verdict::Lost(_) if may_be_healthy => Verdict::Undecided,
+            // A list may be of a backup, in which a hold that has long ended looks overdue.
+            _ if self.has_had_no_turn(now, self.relisted) => {
+                self.braked(verdict).map_or(verdict, Verdict::Held)
+            }
+            _ => verdict,
+        })
+    }
+
+    /// The hold that takes the place of a loss by a time limit, unless that has been carried out.
+    pub fn braked(&self, verdict: Verdict) -> Option<Hold> {
+        let is_timed = matches!(
+            verdict,
+            Verdict::Lost(Loss::HoldExpired | Loss::PoolAutonomyOff)
+        );
+        (is_timed && !self.is_given_up()).then(|| match (self.last, self.pool()) {
+            (Last::Peer { .. }, _) => Hold::Delegated,
+            (_, Some(_)) => Hold::PoolDisconnected,
+            (_, None) => Hold::Autonomous,
+        })
+    }
+
+    fn is_given_up(&self) -> bool {
+        let record = self.facts.as_ref().and_then(|facts| facts.record);
+        record.is_some_and(|record| record.state.gives_up())
+    }
+
+    fn weigh(
         &self,
         now: Moment,
         rules: Option<PoolRules>,
@@ -310,14 +436,37 @@ impl Trail {
         })
     }
 
+    /// Together with the patience before it, this is about the stock node grace.
+    fn grace(&self) -> Duration {
+        self.interval * 3 + JITTER * 3
+    }
+
+    /// Whether it was found held past its time limit a short while ago. The controller
+    /// before this one may have been braking, for sites that have returned since, or etcd restored.
+    pub fn was_found_overdue(&self, now: Moment, rules: PoolRules) -> bool {
+        self.inherited.is_some_and(|(record, seen)| {
+            let limit = match record.state {
+                Recorded::Held(Hold::PoolDisconnected) if !rules.autonomy => Some(self.grace()),
+                Recorded::Held(Hold::Autonomous) => {
+                    self.facts.as_ref().and_then(|it| match it.autonomy {
+                        Autonomy::For(limit) => Some(limit),
+                        Autonomy::None | Autonomy::Forever => None,
+                    })
+                }
+                Recorded::Held(_) => rules.max_hold,
+                Recorded::Lost(_) | Recorded::Returning => None,
+            };
+            now.since(seen) < BRAKE_LINGERS && limit.is_some_and(|it| seen.since(record.since) > it)
+        })
+    }
+
     fn pool_on_silence(
         &self,
         now: Moment,
         since: Moment,
         rules: Option<PoolRules>,
     ) -> Result<Hold, Loss> {
-        // Together with the patience before it, this is about the stock node grace.
-        let graced = now.since(since.max(self.last_life)) < self.interval * 3 + JITTER * 3;
+        let graced = now.since(since.max(self.last_life)) < self.grace();
         match (self.finding, rules) {
             (Some(Loss::Dead), _) => Err(Loss::Dead),
             (_, Some(rules)) if rules.autonomy => Ok(Hold::PoolDisconnected),

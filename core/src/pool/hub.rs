@@ -12,6 +12,7 @@ use super::{
     Answer, Attempt, Call, Delegation, Group, NodeName, RaftMessage, RaftState, Refusal, Roster,
 };
 use crate::Moment;
+use crate::hearing::{Heard, Hearing};
 
 /// How often [`PoolHub::handle_tick`] must be called.
 pub const TICK: Duration = Duration::from_millis(200);
@@ -123,6 +124,7 @@ impl PoolHub {
             cut_off: !self.access.uplink,
             can_delegate: self.can_delegate(),
             wants_delegate: self.kubelet.proof(now).is_some_and(|p| p.wants_delegate),
+            kubelet_dead: self.kubelet.is_dead(now),
             interval: self.kubelet.interval(),
         };
         if let Some(seat) = &mut self.seat {
@@ -168,7 +170,7 @@ impl PoolHub {
     ) -> Result<(), Refusal> {
         self.admit(now, from)?;
         if let Some(seat) = &mut self.seat {
-            seat.handle_raft(from, message, &mut self.outputs);
+            seat.handle_raft(now, from, message, &mut self.outputs);
         }
         Ok(())
     }
@@ -209,9 +211,8 @@ impl PoolHub {
         let Some(seat) = &mut self.seat else { return };
         match reply {
             Ok(answer) => {
-                let peer = seat
-                    .handle_answer(now, from, answer)
-                    .filter(|_| can_delegate);
+                let is_own_task = can_delegate && !seat.leaves_to_leader(now, from);
+                let peer = (seat.handle_answer(now, from, answer)).filter(|_| is_own_task);
                 let renewal = peer.and_then(|peer| peer.start_renewal(from));
                 self.outputs.extend(renewal.map(Output::Renew));
             }
@@ -275,6 +276,23 @@ impl PoolHub {
             abstention,
             alive: alive.map(|(_, name, _)| name.clone()).collect(),
         }
+    }
+
+    /// Whom the hub can hear, which goes with its [`Self::testimony`].
+    pub fn hearing(&self, now: Moment) -> Hearing {
+        let of_seat = |seat: &Seat| seat.hearing(now, self.kubelet.interval());
+        self.seat.as_ref().map(of_seat).unwrap_or_default()
+    }
+
+    /// The peers that have answered no call for a while.
+    pub fn unheard(&self, now: Moment) -> impl Iterator<Item = &NodeName> {
+        let (others, interval) = (
+            self.seat.iter().flat_map(Seat::others),
+            self.kubelet.interval(),
+        );
+        let unheard =
+            others.filter(move |(.., peer)| peer.contact.heard(now, interval) == Heard::No);
+        unheard.map(|(_, name, _)| name)
     }
 
     /// This hub's node.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Proof;
+use super::roll::DEAD_AFTER;
 use crate::Moment;
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
@@ -98,6 +99,14 @@ impl Kubelet {
     /// Whether a live kubelet may have had no turn to renew since the hub started.
     pub fn is_awaited(&self, now: Moment) -> bool {
         self.latest.is_none() && now.since(self.hub_started) < FIRST_PROOF_WITHIN
+    }
+
+    /// Whether a peer would find it dead; `None` while it is too early to say.
+    pub fn is_dead(&self, now: Moment) -> Option<bool> {
+        match self.latest {
+            Some(it) => Some(now.since(it.at) > it.interval + PROOF_SLACK + DEAD_AFTER),
+            None => (!self.is_awaited(now)).then_some(true),
+        }
     }
 
     pub fn proof(&self, now: Moment) -> Option<Proof> {

@@ -6,6 +6,9 @@ use std::time::Duration;
 use super::{NodeName, Roster};
 use crate::Moment;
 
+/// A call that has no reply after this long is given up.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// Names one Raft group of a pool. A greater one replaces a lesser one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Group {

@@ -4,6 +4,7 @@
 //! a fresh proof of life and no uplink. Its calls assure the others that it does so. A connected
 //! hub calls the members that no leader vouches for, so that no lease depends on an election.
 
+mod contact;
 mod election;
 mod hub;
 mod kubelet;
@@ -12,6 +13,7 @@ mod raft_input;
 mod reprieve;
 mod roll;
 mod roster;
+mod rota;
 mod seat;
 #[cfg(test)]
 mod tests;
@@ -19,7 +21,7 @@ mod tests;
 pub use election::RaftState;
 pub use hub::{Abstention, Access, Output, PAUSE, PoolHub, Saved, TICK, Testimony};
 pub use kubelet::{Attempt, Outcome};
-pub use messages::{Answer, Call, Delegation, Group, Proof, RaftMessage, Refusal};
+pub use messages::{Answer, CALL_TIMEOUT, Call, Delegation, Group, Proof, RaftMessage, Refusal};
 pub use reprieve::REPRIEVE_INTERVALS;
-pub use roll::CALL_TIMEOUT;
 pub use roster::{Member, NodeName, Roster, RosterError};
+pub(crate) use rota::fan_out;

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
+use super::contact::Contact;
 use super::reprieve::Reprieve;
-use super::{Answer, Delegation, NodeName, Refusal};
+use super::{Answer, CALL_TIMEOUT, Delegation, NodeName, Refusal};
 use crate::Moment;
 
-/// A call that has no reply after this long is given up.
-pub const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 /// A reply stands for this long. It outlasts one call's period and its time-out.
 const REPLY_LIFETIME: Duration = Duration::from_secs(4);
 /// A leader stops vouching for a peer that has been silent for this long.
@@ -16,13 +15,21 @@ const OVERDUE: Duration = Duration::from_millis(2200);
 /// of calls. Else a row of new leaders whose uplinks are silently dead could each vouch for a while.
 const KEPT_WAITING: Duration = Duration::from_millis(500);
 /// A peer whose kubelet has given no proof for this long is dead in the pool's eyes.
-const DEAD_AFTER: Duration = Duration::from_secs(5);
+pub(super) const DEAD_AFTER: Duration = Duration::from_secs(5);
+/// It must have been called for this much of that time, so that a second call fits.
+const ASKED_FOR: Duration = Duration::from_secs(3);
+/// A new member's hub must get its certificate and its roster before it can answer.
+pub(super) const FIRST_CONTACT: Duration = Duration::from_secs(15);
 /// By then a hub that is back has had its node's lease renewed, or has asked for a delegate.
 const REPRIEVE_LINGERS: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub(super) struct Peer {
-    last_call: Option<Moment>,
+    pub contact: Contact,
+    /// When it joined, until it has given a proof.
+    pub newcomer_since: Option<Moment>,
+    /// When the first call since its last proof was sent.
+    asked_since: Option<Moment>,
     open_nonce: Option<u64>,
     /// Something is to be told that should not wait for the next period.
     urgent: bool,
@@ -46,7 +53,7 @@ impl Peer {
             None if self.urgent => Duration::ZERO,
             None => period,
         };
-        self.last_call.is_none_or(|at| now.since(at) >= wait)
+        (self.contact.last_call()).is_none_or(|at| now.since(at) >= wait)
     }
 
     pub fn is_urgent(&self) -> bool {
@@ -57,10 +64,15 @@ impl Peer {
         self.urgent = true;
     }
 
-    /// `interval` is how often the pool's kubelets renew.
-    pub fn handle_call_sent(&mut self, now: Moment, nonce: u64, interval: Duration) {
+    /// The hub answers for the peer, and so waits for it if it gives no proof. `interval` is how
+    /// often the pool's kubelets renew.
+    pub fn look_after(&mut self, now: Moment, interval: Duration) {
         self.reprieve = Some(Reprieve::after_call(self.reprieve.take(), now, interval));
-        self.last_call = Some(now);
+    }
+
+    pub fn handle_call_sent(&mut self, now: Moment, nonce: u64) {
+        self.contact.handle_call_sent(now);
+        self.asked_since.get_or_insert(now);
         self.open_nonce = Some(nonce);
         self.urgent = false;
     }
@@ -69,8 +81,13 @@ impl Peer {
     /// one, not a second one, not a late one.
     fn close_call(&mut self, now: Moment, nonce: u64) -> Option<Moment> {
         self.open_nonce.take_if(|open| *open == nonce)?;
-        self.last_call
-            .filter(|sent| now.since(*sent) <= CALL_TIMEOUT)
+        let sent = (self.contact.last_call()).filter(|sent| now.since(*sent) <= CALL_TIMEOUT)?;
+        self.contact.handle_reply(now);
+        Some(sent)
+    }
+
+    fn note_life(&mut self, now: Moment) {
+        (self.last_proof, self.asked_since, self.newcomer_since) = (Some(now), None, None);
     }
 
     /// Takes an answer, and says whether it was one to the open call.
@@ -81,7 +98,9 @@ impl Peer {
         let proof = answer.proof.filter(|proof| proof.time_left().is_some());
         self.answer = Some((Answer { proof, ..answer }, sent));
         self.refused_alive = None;
-        self.last_proof = proof.map(|_| now).or(self.last_proof);
+        if proof.is_some() {
+            self.note_life(now);
+        }
         let ended = self.reprieve.take_if(|_| proof.is_some());
         if ended.is_some_and(|reprieve| reprieve.stands(now)) {
             self.came_back = Some(now);
@@ -97,8 +116,10 @@ impl Peer {
             self.answer = None;
             self.waiting_since = None;
             self.refused_alive = refusal.kubelet_alive.then_some(now);
-            self.last_proof = self.refused_alive.or(self.last_proof);
-            self.reprieve.take_if(|_| refusal.kubelet_alive);
+            if refusal.kubelet_alive {
+                self.note_life(now);
+                self.reprieve = None;
+            }
         }
     }
 
@@ -159,9 +180,17 @@ impl Peer {
             || self.is_reprieved(now)
     }
 
-    /// Whether the peer is fit to lead the group of `epoch`.
-    pub fn can_take_over(&self, now: Moment, epoch: u64) -> bool {
-        self.answer_within(now, OVERDUE)
+    /// Whether nothing shows that the peer cannot renew leases.
+    pub fn may_delegate(&self, now: Moment) -> bool {
+        self.contact.misses(now) == 0
+            && self.refused_alive.is_none()
+            && (self.answer).is_none_or(|(answer, _)| answer.can_delegate)
+    }
+
+    /// Whether the peer is fit to lead the group of `epoch`. An answer from before `leading_since`
+    /// may be older than the reason for which that peer has just handed over.
+    pub fn can_take_over(&self, now: Moment, epoch: u64, leading_since: Moment) -> bool {
+        self.answer_within(now, OVERDUE.min(now.since(leading_since)))
             .is_some_and(|answer| answer.can_delegate && answer.epoch == epoch)
     }
 
@@ -173,6 +202,9 @@ impl Peer {
             return Some(false);
         }
         let starting = (self.answer_within(now, DEAD_AFTER)).is_some_and(|answer| answer.starting);
-        (!starting && !recent(calling_since)).then_some(true)
+        let is_new = (self.newcomer_since).is_some_and(|at| now.since(at) < FIRST_CONTACT);
+        let asked = self.asked_since.map(|at| at.max(calling_since));
+        let was_asked = asked.is_some_and(|at| now.since(at) >= ASKED_FOR);
+        (was_asked && !starting && !is_new).then_some(true)
     }
 }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::election::{Election, Spent};
-use super::roll::Peer;
+use super::roll::{FIRST_CONTACT, Peer};
+use super::rota::{self, Purpose, Rounds, fan_out};
 use super::{Answer, Call, NodeName, Output, RaftMessage, RaftState, Roster, Saved};
 use crate::Moment;
+use crate::hearing::{Heard, Hearing};
 
 const LEADER_PERIOD: Duration = Duration::from_secs(1);
 const STAND_IN_PERIOD: Duration = Duration::from_secs(2);
@@ -22,6 +24,8 @@ const CARETAKER_FOR: Duration = Duration::from_secs(10);
 
 /// A new leader needs this long to find a member dead. Until then a hub keeps its own findings.
 const NEW_LEADER_LEARNS: Duration = Duration::from_secs(6);
+/// A leader that has missed a heartbeat may be dead, and have taken its findings with it.
+const LEADER_IS_LATE: Duration = Duration::from_millis(700);
 
 /// What the hub as a whole can do and needs, at one tick.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +33,8 @@ pub(super) struct Standing {
     pub cut_off: bool,
     pub can_delegate: bool,
     pub wants_delegate: bool,
+    /// `None` while it is too early to say.
+    pub kubelet_dead: Option<bool>,
     /// How often its kubelet renews.
     pub interval: Duration,
 }
@@ -37,11 +43,15 @@ pub(super) struct Seat {
     pub roster: Arc<Roster>,
     own: usize,
     pub election: Election,
-    /// In the roster's order. The hub's own entry is never used.
+    /// In the roster's order. The hub's own entry is never called.
     peers: Vec<Peer>,
+    rounds: Rounds,
     /// Since when the hub has called every member, to know who is dead.
     surveying_since: Option<Moment>,
     last_survey: Option<Moment>,
+    /// The leader's seat, and since when it has led.
+    reign: Option<(usize, Moment)>,
+    leader_heard: Moment,
     /// When a new roster ended this hub's lead, if nobody has led since.
     caretaker_since: Option<Moment>,
     /// The pool's verdict, or with no leader in reach the hub's own.
@@ -70,11 +80,14 @@ impl Seat {
             .ok()?;
         Some(Self {
             peers: roster.members().iter().map(|_| Peer::default()).collect(),
+            rounds: Rounds::default(),
             roster,
             own,
             election,
             surveying_since: None,
             last_survey: None,
+            reign: None,
+            leader_heard: now,
             caretaker_since: None,
             dead: Vec::new(),
             assurance: None,
@@ -88,14 +101,18 @@ impl Seat {
     /// Carries over what still holds from the seat that a new roster has replaced.
     pub fn succeed(&mut self, now: Moment, previous: Option<Self>) {
         self.unsaved = true;
+        for peer in &mut self.peers {
+            peer.newcomer_since = Some(now);
+        }
         let Some(previous) = previous.filter(|old| old.roster.pool() == self.roster.pool()) else {
             return;
         };
         for (member, peer) in previous.roster.members().iter().zip(previous.peers) {
-            if let Some(kept) = self.peer(&member.name) {
-                *kept = peer;
+            if let Some(seat) = self.roster.seat(&member.name) {
+                self.peers[seat] = peer;
             }
         }
+        self.rounds = previous.rounds;
         self.surveying_since = previous.surveying_since;
         self.last_survey = previous.last_survey;
         self.dead = previous.dead;
@@ -122,18 +139,24 @@ impl Seat {
 
     pub fn handle_tick(&mut self, now: Moment, standing: Standing) {
         self.election.handle_tick();
+        if standing.kubelet_dead == Some(false) {
+            self.peers[self.own].newcomer_since = None;
+        }
         let (leads, led) = (self.election.leads(), self.election.leader().is_some());
+        let leader = (self.election.leader()).and_then(|name| self.roster.seat(name));
+        let same = self.reign.filter(|(seat, _)| Some(*seat) == leader);
+        self.reign = same.or(leader.map(|seat| (seat, now)));
         (self.caretaker_since).take_if(|since| led || now.since(*since) >= CARETAKER_FOR);
         // A cut-off hub routes by who is dead, so on the small side of a split it finds out itself.
-        let surveys = leads || (standing.cut_off && !led);
+        let surveys = leads || (standing.cut_off && (!led || self.doubts_leader(now)));
         self.surveying_since = surveys.then(|| self.surveying_since.unwrap_or(now));
         if let Some(since) = self.surveying_since {
-            self.dead = self.found_dead(now, since);
+            self.dead = self.found_dead(now, since, standing);
             self.last_survey = Some(now);
         } else if let Some(agreed) = self.election.dead().filter(|_| led) {
             let unproven = self
                 .last_survey
-                .is_some_and(|at| now.since(at) < NEW_LEADER_LEARNS);
+                .is_some_and(|at| now.since(at) < NEW_LEADER_LEARNS && self.is_leader_new(now));
             self.dead.retain(|name| unproven && !agreed.contains(name));
             self.dead.extend_from_slice(agreed);
             self.dead.sort();
@@ -146,11 +169,23 @@ impl Seat {
         }
     }
 
+    /// Whether the leader is late or new, so that a death could go unreported. Leaders may follow
+    /// each other faster than any of them finds it. In a large pool, learners wait all the same.
+    fn doubts_leader(&self, now: Moment) -> bool {
+        let is_steady = !self.is_leader_new(now) && now.since(self.leader_heard) < LEADER_IS_LATE;
+        let is_voter = (self.roster.members().get(self.own)).is_some_and(|own| own.voter);
+        !is_steady && (is_voter || self.is_small())
+    }
+
+    fn is_leader_new(&self, now: Moment) -> bool {
+        (self.reign).is_none_or(|(_, since)| now.since(since) < NEW_LEADER_LEARNS)
+    }
+
     fn lead(&mut self, now: Moment, standing: Standing) -> Result<(), Spent> {
-        if !standing.can_delegate {
+        if let Some((_, since)) = self.reign.filter(|_| !standing.can_delegate) {
             let fit = |(seat, _, peer): &(usize, &NodeName, &Peer)| {
                 self.roster.members().get(*seat).is_some_and(|m| m.voter)
-                    && peer.can_take_over(now, self.roster.epoch())
+                    && peer.can_take_over(now, self.roster.epoch(), since)
             };
             let successor = self.others().find(fit).map(|(seat, ..)| seat);
             if let Some(seat) = successor {
@@ -160,12 +195,19 @@ impl Seat {
         self.election.propose_dead(&self.dead)
     }
 
-    fn found_dead(&self, now: Moment, calling_since: Moment) -> Vec<NodeName> {
-        let dead = self.others().filter(|(_, name, peer)| {
-            let found = peer.is_dead(now, calling_since);
-            found.unwrap_or_else(|| self.dead.contains(name))
+    fn found_dead(&self, now: Moment, calling_since: Moment, standing: Standing) -> Vec<NodeName> {
+        let seats = self.roster.members().iter().zip(&self.peers).enumerate();
+        let dead = seats.filter(|(seat, (member, peer))| {
+            let is_new = |since: Moment| now.since(since) < FIRST_CONTACT;
+            let found = match *seat == self.own {
+                true => {
+                    (standing.kubelet_dead).filter(|_| !peer.newcomer_since.is_some_and(is_new))
+                }
+                false => peer.is_dead(now, calling_since),
+            };
+            found.unwrap_or_else(|| self.dead.contains(&member.name))
         });
-        dead.map(|(_, name, _)| name.clone()).collect()
+        dead.map(|(_, (member, _))| member.name.clone()).collect()
     }
 
     fn hail(&mut self, now: Moment) {
@@ -194,15 +236,20 @@ impl Seat {
         } else {
             STAND_IN_PERIOD
         };
-        let due: Vec<usize> = self
-            .others()
-            .filter(|(_, name, peer)| {
-                let duty = self.surveying_since.is_some()
-                    || (standing.can_delegate && (leads || !self.is_assured(now, name)));
-                (duty || peer.is_urgent()) && peer.call_is_due(now, period)
-            })
-            .map(|(seat, ..)| seat)
-            .collect();
+        let duty = self.duty(now, standing, leads);
+        // From the next seat on, so that hubs that start together do not all call the same one.
+        let in_turn = (1..self.peers.len()).map(|step| (self.own + step) % self.peers.len());
+        let (mut due, free): (Vec<_>, Vec<_>) =
+            in_turn.partition(|seat| duty[*seat] || self.peers[*seat].is_urgent());
+        due.retain(|seat| self.peers[*seat].call_is_due(now, period));
+        for seat in &due {
+            self.peers[*seat].look_after(now, standing.interval);
+        }
+        let purpose = (self.surveying_since.map(|_| Purpose::Survey))
+            .or(standing.can_delegate.then_some(Purpose::Hearing));
+        if let Some(purpose) = purpose {
+            due.extend((self.rounds).poll(now, purpose, &self.peers, free.into_iter()));
+        }
         let assured_except = (leads && standing.can_delegate && !due.is_empty()).then(|| {
             let neglected = self
                 .others()
@@ -226,10 +273,49 @@ impl Seat {
                 roster: peer.needs_roster.then(|| self.roster.clone()),
                 renewed_serial: peer.renewed_serial,
             };
-            peer.handle_call_sent(now, call.nonce, standing.interval);
+            peer.handle_call_sent(now, call.nonce);
             let to = self.roster.members()[seat].name.clone();
             outputs.push_back(Output::Call(to, call));
         }
+    }
+
+    /// For each seat, whether the hub must keep calling it.
+    fn duty(&self, now: Moment, standing: Standing, leads: bool) -> Vec<bool> {
+        let (size, surveys) = (self.peers.len(), self.surveying_since.is_some());
+        if self.election.leads() || (leads && standing.can_delegate) || (surveys && self.is_small())
+        {
+            return vec![true; size];
+        }
+        let mut duty = vec![false; size];
+        if standing.can_delegate {
+            let neglected = self
+                .others()
+                .filter(|(_, name, _)| !self.is_assured(now, name));
+            let mut seats = Vec::from_iter(neglected.map(|(seat, ..)| seat));
+            if seats.len() > fan_out(size) {
+                seats = rota::charges(now, self.own, &self.peers);
+            }
+            seats.into_iter().for_each(|seat| duty[seat] = true);
+        }
+        duty
+    }
+
+    /// Whether a hub may call all its peers at once.
+    fn is_small(&self) -> bool {
+        self.peers.len() <= fan_out(self.peers.len()) + 1
+    }
+
+    /// `interval` is how often the hub's kubelet renews.
+    pub fn hearing(&self, now: Moment, interval: Duration) -> Hearing {
+        let seats = self.roster.members().iter().zip(&self.peers).enumerate();
+        Hearing::new(seats.map(|(seat, (member, peer))| {
+            let is_watched = self.is_small()
+                || seat == self.own
+                || peer.contact.is_watched(now)
+                || self.is_assured(now, &member.name);
+            let mark = is_watched.then(|| peer.contact.heard(now, interval));
+            (member.name.as_str(), mark.unwrap_or(Heard::LeftToOthers))
+        }))
     }
 
     pub fn poll_knocks(&mut self, now: Moment) -> Vec<NodeName> {
@@ -238,6 +324,11 @@ impl Seat {
             (peer.reprieve.as_mut()?.poll_knock(now)).then(|| member.name.clone())
         });
         due.collect()
+    }
+
+    /// Whether another hub leads, and has just said that it looks after this member.
+    pub fn leaves_to_leader(&self, now: Moment, name: &NodeName) -> bool {
+        !self.election.leads() && self.is_assured(now, name)
     }
 
     fn is_assured(&self, now: Moment, name: &NodeName) -> bool {
@@ -278,6 +369,7 @@ impl Seat {
 
     pub fn handle_raft(
         &mut self,
+        now: Moment,
         from: &NodeName,
         message: &RaftMessage,
         outputs: &mut VecDeque<Output>,
@@ -311,6 +403,9 @@ impl Seat {
                 .is_err()
         {
             self.start_next_round();
+        }
+        if self.election.leader() == Some(from) {
+            self.leader_heard = now;
         }
     }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::Knowledge;
 use crate::Moment;
-use crate::pool::{CALL_TIMEOUT, NodeName};
+use crate::pool::{CALL_TIMEOUT, NodeName, fan_out};
 
 /// A hub reports on this many pods at most: twice what a kubelet can be set to run in practice.
 pub const MAX_PODS: usize = 512;
@@ -111,6 +111,8 @@ struct Peer {
     sent: Option<(Moment, Edition)>,
     /// The bulletins that it has been sent since it was last heard.
     unanswered: u32,
+    /// When it was last sent one although it had never been heard.
+    hailed: Option<Moment>,
 }
 
 /// One hub's reports, and those that it has from its peers.
@@ -249,7 +251,17 @@ impl Reports {
             wanted && peer.sent.is_none_or(rested)
         };
         let mut due: Vec<_> = self.peers.iter().filter(|(_, peer)| is_due(peer)).collect();
-        due.sort_by_key(|(_, peer)| (peer.unanswered > 0, peer.sent.map(|(at, _)| at)));
+        due.sort_by_key(|(name, peer)| {
+            let sent = peer.sent.map(|(at, _)| at);
+            (peer.unanswered > 0, sent, **name < self.name)
+        });
+        // Hubs that start together would otherwise all shake hands with each other at once.
+        let was_hailed = |peer: &&Peer| peer.hailed.is_some_and(|at| now.since(at) < CALL_TIMEOUT);
+        let mut hails = self.peers.values().filter(was_hailed).count();
+        due.retain(|(_, peer)| {
+            hails += usize::from(peer.has.is_none());
+            peer.has.is_some() || hails <= fan_out(self.peers.len() + 1)
+        });
         let is_awaited = |peer: &&Peer| {
             peer.unanswered > 0
                 && peer
@@ -268,6 +280,7 @@ impl Reports {
         for (name, _) in &due {
             if let Some(peer) = self.peers.get_mut(name) {
                 peer.sent = Some((now, self.edition));
+                peer.hailed = peer.has.is_none().then_some(now).or(peer.hailed);
                 peer.unanswered = peer.unanswered.saturating_add(1);
             }
         }

@@ -37,3 +37,10 @@ extraEnv: []
 
 # Whether `helm uninstall` leaves the custom resource definitions, and with them the NodePools.
 keepCustomResources: false
+
+# The Job that undoes all holds before an uninstall. `auto` has it only where Helm itself installs, as
+# with Flux, and leaves it out of `helm template`, which Argo CD uses. Also `always` or `never`.
+uninstallJob: auto
+
+# The accounts that may delete a held Node, such as system:serviceaccount:kube-system:cluster-autoscaler.
+nodeDeleters: []

@@ -51,6 +51,23 @@ impl Own {
         seen
     }
 
+    /// Like [`Self::follow`], for any object that the node may read.
+    pub fn follow_as_node<K>(&self, name: &str) -> watch::Receiver<Seen<K>>
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
+    {
+        let (sink, seen) = watch::channel(Seen::default());
+        let (upstream, name) = (self.upstream.clone(), name.to_owned());
+        supervisor::short_lived(async move {
+            let api = Api::all(upstream.node_client());
+            tokio::select! {
+                never = follow(api, &name, upstream.state(), &sink) => match never {},
+                () = sink.closed() => {}
+            }
+        });
+        seen
+    }
+
     /// A client with the hub's identity, once it has one.
     pub fn hub_client(&self) -> Option<kube::Client> {
         self.cloud.client.borrow().clone()

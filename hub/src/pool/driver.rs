@@ -278,9 +278,10 @@ impl Driver {
     fn publish(&mut self, testimony: &watch::Sender<(Instant, Testimony)>) {
         let now = self.now();
         self.peers.prune(self.hub.roster());
-        let said = (!self.cloud.is_outside_pools()).then(|| self.hub.testimony(now));
-        testimony.send_replace((Instant::now(), wire::annotations(&said.unwrap_or_default())));
-        let status = SiteStatus::of(&self.hub, self.delegations.current(now));
+        let said = (!self.cloud.is_outside_pools())
+            .then(|| wire::annotations(&self.hub.testimony(now), &self.hub.hearing(now)));
+        testimony.send_replace((Instant::now(), said.unwrap_or_default()));
+        let status = SiteStatus::of(&self.hub, now, self.delegations.current(now));
         self.status
             .send_if_modified(|shown| shown.become_and_log(status));
     }

@@ -33,10 +33,13 @@ pub struct SiteStatus {
     pub dead: Vec<String>,
     /// The members whose leases this hub renews.
     pub delegating_for: Vec<String>,
+    /// The members whose hubs do not answer this one.
+    #[serde(default)]
+    pub unheard: Vec<String>,
 }
 
 impl SiteStatus {
-    pub(super) fn of(hub: &PoolHub, delegating_for: Vec<String>) -> Self {
+    pub(super) fn of(hub: &PoolHub, now: Moment, delegating_for: Vec<String>) -> Self {
         let Some(roster) = hub.roster() else {
             return Self::default();
         };
@@ -52,6 +55,7 @@ impl SiteStatus {
             term: hub.term().map_or(0, |(_, term)| term),
             dead: texts(hub.dead()),
             delegating_for,
+            unheard: hub.unheard(now).map(NodeName::to_string).collect(),
         }
     }
 
@@ -72,6 +76,9 @@ impl SiteStatus {
         }
         if self.dead != next.dead {
             tracing::info!(dead = ?next.dead, "the pool's verdict changed");
+        }
+        if self.unheard != next.unheard {
+            tracing::info!(peers = ?next.unheard, "the hubs that this one cannot reach changed");
         }
         if self.delegating_for != next.delegating_for {
             tracing::info!(peers = ?next.delegating_for, "the leases that this hub renews changed");

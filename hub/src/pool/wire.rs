@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use holdfast_core::hearing::Hearing;
 use holdfast_core::pool::{
     Abstention, Answer, Call, Group, Member, NodeName, Proof, RaftMessage, Refusal, Roster,
     RosterError, Testimony,
 };
 use holdfast_core::routing::{Bulletin, Edition, PodReport, PodStatus};
-use holdfast_proto::names::{ALIVE_PEERS, NO_WITNESS};
+use holdfast_proto::names::{ALIVE_PEERS, CALLS_SOME, HEARS, NO_WITNESS};
 use holdfast_proto::node_pool::NodePool;
 use holdfast_proto::peer;
 use kube::ResourceExt;
@@ -190,7 +191,7 @@ pub fn published_roster(pool: &NodePool) -> Option<Roster> {
 }
 
 /// A testimony as annotations for the kubelet's lease.
-pub fn annotations(testimony: &Testimony) -> heartbeat::Testimony {
+pub fn annotations(testimony: &Testimony, hearing: &Hearing) -> heartbeat::Testimony {
     let abstention = testimony.abstention.map(|abstention| match abstention {
         Abstention::NoIdentity => (NO_WITNESS, "the hub has no valid certificate".to_owned()),
         Abstention::CatchingUp => (NO_WITNESS, heartbeat::CATCHING_UP.to_owned()),
@@ -201,7 +202,17 @@ pub fn annotations(testimony: &Testimony) -> heartbeat::Testimony {
     });
     let alive =
         (!testimony.alive.is_empty()).then(|| (ALIVE_PEERS, texts(&testimony.alive).join(",")));
-    abstention.into_iter().chain(alive).collect()
+    // A controller of 0.1.0 would take the renewal for evidence against every peer.
+    let partial = hearing
+        .is_partial()
+        .then(|| (NO_WITNESS, CALLS_SOME.to_owned()));
+    let hears = (HEARS, hearing.to_string());
+    (abstention
+        .or(partial)
+        .into_iter()
+        .chain(alive)
+        .chain([hears]))
+    .collect()
 }
 
 fn member(name: &str, addresses: &[String], voter: bool) -> Member {

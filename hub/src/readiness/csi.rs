@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use holdfast_core::readiness::{Driver, Evidence, Wait, driver_of};
 use holdfast_proto::names::CSI_DRIVERS_READY;
 use k8s_openapi::api::core::v1::Node;
-use k8s_openapi::api::storage::v1::CSINode;
+use k8s_openapi::api::storage::v1::{CSIDriver, CSINode};
 use kube::ResourceExt;
 use tokio::sync::watch;
 
@@ -28,7 +28,9 @@ pub struct Gate {
     settings: CsiSettings,
     /// Only while a taint waits.
     sources: Option<(watch::Receiver<Seen<CSINode>>, Registry)>,
-    /// A taint has been seen, so the condition is this hub's to finish.
+    /// For each name that a taint gives, the CSIDriver that it may have.
+    declared: BTreeMap<String, watch::Receiver<Seen<CSIDriver>>>,
+    /// A driver's taint has been seen, so the condition is this hub's to finish.
     has_waited: bool,
     boot_id: Option<String>,
 }
@@ -38,6 +40,7 @@ impl Gate {
         Self {
             settings,
             sources: None,
+            declared: BTreeMap::new(),
             has_waited: false,
             // In memory, so it cannot block.
             boot_id: crate::small_file::read_lossy(BOOT_ID.as_ref()).ok(),
@@ -51,7 +54,9 @@ impl Gate {
     pub async fn assess(&mut self, own: &Own, node: &Node) -> Assessment {
         let keys = taints_of(node).iter().map(|taint| taint.key.as_str());
         let gated = keys.filter_map(|key| Some((key, driver_of(key, &self.settings.taints)?)));
-        let gated: BTreeMap<&str, &str> = gated.collect();
+        let mut gated: BTreeMap<&str, &str> = gated.collect();
+        self.declared
+            .retain(|name, _| gated.values().any(|driver| driver == name));
         let mut assessment = Assessment::default();
         if gated.is_empty() {
             self.sources = None;
@@ -60,7 +65,6 @@ impl Gate {
             }
             return assessment;
         }
-        self.has_waited = true;
         self.sources
             .take_if(|(watch, _)| watch.has_changed().is_err());
         let folder = &self.settings.registration_dir;
@@ -74,6 +78,21 @@ impl Gate {
             seen.object.clone()
         };
         let listed = csi_node.as_deref().map(entries).unwrap_or_default();
+        // Cilium and others name their startup taints in the same way.
+        gated.retain(|key, driver| {
+            let follow = || own.follow_as_node(driver);
+            self.settings.taints.contains_key(*key)
+                || self.settings.require_volume_count.contains(*driver)
+                || listed.contains_key(driver)
+                || (self
+                    .declared
+                    .entry((*driver).to_owned())
+                    .or_insert_with(follow)
+                    .borrow()
+                    .object)
+                    .is_some()
+        });
+        self.has_waited |= !gated.is_empty();
         let mut owners = csi_node.iter().flat_map(|it| it.owner_references());
         let owner = owners.find(|owner| owner.kind == "Node");
         let running = match gated.values().any(|driver| listed.contains_key(driver)) {
@@ -100,7 +119,10 @@ impl Gate {
             }
         }
         // The first answers take a moment, and are no news until they are in.
-        if !registry.is_asking() {
+        let is_reported = self.has_waited || condition_of(node, CSI_DRIVERS_READY).is_some();
+        let is_sure =
+            !waits.is_empty() || self.declared.values().all(|it| it.borrow().is_current());
+        if is_reported && is_sure && !registry.is_asking() {
             assessment.finding = finding(&waits);
         }
         assessment

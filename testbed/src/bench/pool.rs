@@ -18,9 +18,6 @@ use super::meter::Meter;
 use super::objects::NAME;
 use crate::{Cluster, NodeSpec};
 
-/// Each new hub shakes hands with all others, and they share one machine's cores.
-const BATCH: usize = 2;
-const PAUSE_PER_MEMBER: Duration = Duration::from_millis(30);
 /// Longer than a hub keeps a connection that it no longer uses.
 const SETTLING: Duration = Duration::from_secs(45);
 /// Half of a lease's duration.
@@ -33,12 +30,9 @@ pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
         .collect();
     let (mut booted, mut per_peer) = (0, Vec::new());
     for size in [names.len() / 2, names.len()] {
-        for batch in names[booted..size].chunks(BATCH) {
-            let specs: Vec<_> = batch.iter().map(|name| NodeSpec::new(name, NAME)).collect();
-            cluster.add_nodes(&specs).await?;
-            booted += batch.len();
-            sleep(PAUSE_PER_MEMBER * booted as u32).await;
-        }
+        let newcomers = names[std::mem::replace(&mut booted, size)..size].iter();
+        let specs: Vec<_> = newcomers.map(|name| NodeSpec::new(name, NAME)).collect();
+        cluster.add_nodes(&specs).await?;
         cluster.wait_until_pooled(NAME).await?;
         sleep(SETTLING).await;
         let rate = lan_rate(&cluster, &names[..size], span).await?;

@@ -226,10 +226,7 @@ impl Cluster {
                 format!("{}s", options.timings.node_grace().as_secs()),
             );
         Ok(match options.timings {
-            // At a rate of exactly 1, a zone that was once disrupted never evicts again.
-            Timings::Compressed => service
-                .flag("node-monitor-period", "1s")
-                .flag("node-eviction-rate", 10),
+            Timings::Compressed => service.flag("node-monitor-period", "1s"),
             Timings::Production => service,
         })
     }

@@ -17,9 +17,10 @@ use super::{Cluster, PATIENCE};
 use crate::supervisor::Request;
 use crate::{CLOUD, Process, wait};
 
-/// The node label that names a node's site. Each site is a zone, so the stock controller's limits
-/// on evictions apply to each site alone.
-pub const SITE_LABEL: &str = "topology.kubernetes.io/zone";
+/// The node label that names a node's site.
+pub const SITE_LABEL: &str = "testbed.holdfast.dev/site";
+/// All sites share one zone, and with it the stock controller's queue and brake for evictions.
+const ZONE: (&str, &str) = ("topology.kubernetes.io/zone", "edge");
 
 /// An edge host, and the Node that it is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -215,7 +216,7 @@ impl Cluster {
 
     async fn label(&self, spec: &NodeSpec) -> Result<()> {
         let patch = Patch::Merge(json!({
-            "metadata": {"labels": {SITE_LABEL: spec.site, POOL_LABEL: spec.pool}},
+            "metadata": {"labels": {SITE_LABEL: spec.site, ZONE.0: ZONE.1, POOL_LABEL: spec.pool}},
             "spec": {"podCIDR": self.host(&spec.name).await?.pod_cidr},
         }));
         Api::<Node>::all(self.client().await?)

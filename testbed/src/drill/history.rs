@@ -94,6 +94,8 @@ pub(super) struct PoolState {
     pub epoch: i64,
     pub addresses: BTreeMap<String, Vec<String>>,
     pub voters: BTreeSet<String>,
+    /// Whether some members that are not lost cannot hear each other yet.
+    pub is_forming: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use holdfast_proto::names::{AUTONOMY, LIFTED_TOLERATIONS, NODE_RECORD};
+use holdfast_testbed::NodeSpec;
 use serde_json::{Value, json};
 
 use crate::caller::{GRANTS, LEASES, NODES, PODS, POOLS, is_ready, is_untouched, items};
@@ -18,25 +19,37 @@ async fn each_kind_of_hold_keeps_what_it_should_and_no_longer() -> Result<()> {
         },
         async { any_tolerations(&stage).await.context("tolerations") },
         async { a_witness_shows_death(&stage).await.context("witness") },
-        async {
-            a_pools_limit(&stage, "brief", json!({"maxHold": "8s"}), "hold-expired")
-                .await
-                .context("maxHold")
-        },
-        async {
-            a_pools_limit(
-                &stage,
-                "strict",
-                json!({"autonomy": false}),
-                "pool-autonomy-off",
-            )
-            .await
-            .context("autonomy off")
-        },
         async { out_of_service(&stage).await.context("out of service") },
         async { deleting_the_pool(&stage).await.context("pool deletion") },
     )?;
     Ok(())
+}
+
+/// One site at a time, as the brake stops the limits of sites that go dark together.
+#[tokio::test]
+async fn each_time_limit_ends_a_hold() -> Result<()> {
+    let stage = Stage::own().await?;
+    a_pools_limit(&stage, "brief", json!({"maxHold": "8s"}), "hold-expired").await?;
+    a_pools_limit(
+        &stage,
+        "strict",
+        json!({"autonomy": false}),
+        "pool-autonomy-off",
+    )
+    .await?;
+    stage.add_nodes("seconds", false, &["seconds"]).await?;
+    annotate(
+        &stage,
+        "seconds",
+        "node.openyurt.io/autonomy-duration",
+        "6s",
+    )
+    .await?;
+    stage.run_pod("seconds", "seconds", Value::Null).await?;
+    stage.cluster.cut("seconds").await?;
+    until_evicted(&stage, "seconds").await?;
+    stage.until_reason("seconds", "NodeLost").await?;
+    stage.cluster.stop().await
 }
 
 async fn annotate(stage: &Stage, node: &str, key: &str, value: &str) -> Result<Value> {
@@ -83,10 +96,7 @@ async fn autonomy_in_every_spelling(stage: &Stage) -> Result<()> {
         ("binding", "apps.openyurt.io/binding", "true"),
         ("zero", "node.openyurt.io/autonomy-duration", "0"),
     ];
-    let others = [
-        ("seconds", "node.openyurt.io/autonomy-duration", "6s"),
-        ("plain", AUTONOMY, "false"),
-    ];
+    let others = [("plain", AUTONOMY, "false")];
     let all: Vec<_> = kept.iter().chain(&others).collect();
     stage
         .add_nodes(
@@ -102,8 +112,6 @@ async fn autonomy_in_every_spelling(stage: &Stage) -> Result<()> {
         stage.cluster.cut(node).await?;
     }
     stage.until_event("mistyped", "InvalidAutonomy").await?;
-    until_evicted(stage, "seconds").await?;
-    stage.until_reason("seconds", "NodeLost").await?;
 
     // It was cut last, so by now stock Kubernetes would have evicted all.
     until_evicted(stage, "plain").await?;
@@ -229,12 +237,14 @@ async fn any_tolerations(stage: &Stage) -> Result<()> {
 
 async fn a_witness_shows_death(stage: &Stage) -> Result<()> {
     let dead = ["seen-1", "seen-2", "seen-3"];
+    let names = dead.iter().chain(&["seen-autonomous", "seen-witness"]);
+    let specs = Vec::from_iter(names.map(|name| NodeSpec::new(*name, "seen")));
+    stage.cluster.add_nodes(&specs).await?;
+    let is_whole =
+        |pool: &Value| pool["status"]["members"] == 5 && pool["status"]["mesh"]["state"] == "Whole";
     stage
-        .add_nodes(
-            "seen",
-            true,
-            &[dead.as_slice(), &["seen-autonomous", "seen-witness"]].concat(),
-        )
+        .admin
+        .until(&format!("{POOLS}/seen"), "to be whole", is_whole)
         .await?;
     annotate(stage, "seen-autonomous", AUTONOMY, "true").await?;
     for node in ["seen-autonomous"].iter().chain(&dead) {
@@ -279,7 +289,7 @@ async fn a_pools_limit(stage: &Stage, name: &str, spec: Value, state: &str) -> R
             .contains(state),
         "{node}"
     );
-    Ok(())
+    stage.cluster.remove_site(name).await
 }
 
 async fn out_of_service(stage: &Stage) -> Result<()> {

@@ -4,6 +4,7 @@
 
 mod caller;
 mod certificates;
+mod cloud_faults;
 mod format_1;
 mod guard;
 mod holds;

@@ -94,7 +94,7 @@ async fn the_status_follows_the_members() -> Result<()> {
     let table = String::from_utf8(table.stdout)?;
     let cells: Vec<&str> = table.split_whitespace().collect();
     assert_eq!(
-        cells[..7],
+        cells[..8],
         [
             "NAME",
             "MEMBERS",
@@ -102,10 +102,11 @@ async fn the_status_follows_the_members() -> Result<()> {
             "DELEGATED",
             "SILENT",
             "LOST",
-            "LEADER"
+            "LEADER",
+            "MESH"
         ]
     );
-    assert_eq!((cells[9], cells[14]), ("6", "six-1"));
+    assert_eq!((cells[10], cells[15]), ("6", "six-1"));
 
     stage.admin.delete(&format!("{NODES}/six-1")).await?;
     let third = stage.until_members("six", &names[1..]).await?;

@@ -192,6 +192,14 @@ async fn a_node_cannot_choose_its_pool() -> Result<()> {
         .await?;
     let labels = |labels| json!({"metadata": {"labels": labels}});
 
+    for (name, key) in [("other", "aisle"), ("spare", "shelf")] {
+        let selector =
+            json!({"matchExpressions": [{"key": key, "operator": "In", "values": ["", "x"]}]});
+        stage
+            .add_pool(&format!("shop-{name}"), json!({"nodeSelector": selector}))
+            .await?;
+    }
+
     let (outsider, path) = (
         stage.as_node("shop-out").await?,
         format!("{NODES}/shop-out"),
@@ -214,7 +222,15 @@ async fn a_node_cannot_choose_its_pool() -> Result<()> {
             .await,
         "not allowed to modify labels",
     )?;
-    outsider.patch(&path, labels(json!({"shop": "8"}))).await?;
+    outsider
+        .patch(&path, labels(json!({"shop": "8", "aisle": "xx"})))
+        .await?;
+    eventually("the API server to load the other pools", || async {
+        let dry_run = format!("{path}?dryRun=All");
+        let joined = outsider.patch(&dry_run, labels(json!({"shelf": ""})));
+        refused(joined.await, "NodePool shop-spare")
+    })
+    .await?;
 
     let (member, path) = (stage.as_node("shop-in").await?, format!("{NODES}/shop-in"));
     refused(

@@ -53,7 +53,8 @@ impl Stage {
         Ok(Caller(self.cluster.client_as(&credentials).await?))
     }
 
-    /// Boots light nodes, in the pool that is named as their site or in none.
+    /// Boots light nodes with no hub, in the pool that is named as their site or in none. Each is a
+    /// zone of its own, so that the stock taint, which its pods must outlast, waits in no queue.
     pub async fn add_nodes(&self, site: &str, pooled: bool, names: &[&str]) -> Result<()> {
         let spec = |name: &&str| NodeSpec {
             pool: pooled.then(|| site.to_owned()),
@@ -62,7 +63,12 @@ impl Stage {
         };
         self.cluster
             .add_nodes(&names.iter().map(spec).collect::<Vec<_>>())
-            .await
+            .await?;
+        for name in names {
+            let zone = json!({"metadata": {"labels": {"topology.kubernetes.io/zone": name}}});
+            self.admin.patch(&format!("{NODES}/{name}"), zone).await?;
+        }
+        Ok(())
     }
 
     /// Makes a Node with no host behind it.

@@ -63,6 +63,7 @@ async fn a_taint_stays_until_its_driver_is_listed_for_this_node_counted_and_runn
 {
     let (node, taint) = ("disks", "disk.example.com/agent-not-ready");
     let bed = Bed::with_node(node, json!({})).await?;
+    bed.cluster.apply("{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: disk.example.com}, spec: {}}").await?;
     bed.kubectl(&format!("taint node {node} {taint}=yes:NoExecute"))
         .await?;
     bed.until_waiting(
@@ -114,6 +115,26 @@ async fn a_taint_stays_until_its_driver_is_listed_for_this_node_counted_and_runn
     assert_eq!(bed.condition(node, WARM_IP_READY).await?, "absent");
     assert!(bed.records().get_opt(node).await?.is_none());
     assert!(!bed.cluster.hub_state_dir(node).join("addresses").exists());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_taint_is_a_drivers_only_once_such_a_driver_is_known() -> Result<()> {
+    let (node, cilium) = ("meshed", "node.cilium.io/agent-not-ready");
+    let bed = Bed::with_node(node, json!({})).await?;
+    let taints = format!("{cilium}:NoSchedule late.example.com/agent-not-ready:NoSchedule");
+    bed.kubectl(&format!("taint node {node} {taints}")).await?;
+    bed.cluster.apply("{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: late.example.com}, spec: {}}").await?;
+    bed.until_waiting(node, "Driver late.example.com has not")
+        .await?;
+
+    let _driver = bed.run_driver(node, "late.example.com", "0")?;
+    let listed = json!([{"name": "late.example.com", "nodeID": "testbed"}]);
+    bed.list_drivers(node, node, listed).await?;
+    bed.until_taints(node, &[cilium]).await?;
+    bed.until_waiting(node, "True DriversReady").await?;
+    let events = format!("get events --field-selector involvedObject.name={node}");
+    assert!(!bed.kubectl(&events).await?.contains("cilium"));
     Ok(())
 }
 

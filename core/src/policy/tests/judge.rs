@@ -11,7 +11,7 @@ use crate::policy::{
 const DEAD: Verdict = Verdict::Lost(Loss::Dead);
 const DARK: Verdict = Verdict::Held(Hold::PoolDisconnected);
 
-fn own() -> Renewer {
+pub fn own() -> Renewer {
     testifying(true, &[])
 }
 
@@ -23,12 +23,12 @@ fn testifying(witness: bool, alive: &[&str]) -> Renewer {
     }
 }
 
-fn renewal(by: Renewer) -> Renewal {
+pub fn renewal(by: Renewer) -> Renewal {
     let interval = Duration::from_secs(10);
     Renewal { by, interval }
 }
 
-fn member() -> NodeFacts {
+pub fn member() -> NodeFacts {
     NodeFacts {
         pool: Some("site".into()),
         ..NodeFacts::default()
@@ -382,4 +382,59 @@ fn a_controller_that_starts_during_a_flicker_takes_the_start_from_the_record() {
     court.run(1010, Some(own()), None);
     assert_eq!(court.run(1100, None, None), DARK);
     assert_eq!(away_since(&court), Some(at(100)));
+}
+
+#[test]
+fn a_node_has_one_turn_to_renew_after_the_cloud_was_away() {
+    let mut court = Court::warm(member());
+    court.second = 160;
+    assert!(
+        !court.judge.vouches_for(at(160), "x"),
+        "nothing explains the silence"
+    );
+    court.judge.handle_gap(at(160));
+    assert!(court.judge.vouches_for(at(160), "x"));
+    assert_eq!(court.run(186, None, None), Verdict::Undecided);
+    assert_eq!(court.run(187, None, None), DARK);
+}
+
+#[test]
+fn a_cloud_that_keeps_stumbling_does_not_leave_a_dark_node_open() {
+    let mut court = Court::warm(member());
+    let mut verdicts = (101..200).map(|second| {
+        court.judge.handle_gap(at(second));
+        (second, court.run(second, None, None))
+    });
+    assert_eq!(verdicts.find(|(_, it)| *it == DARK), Some((181, DARK)));
+}
+
+#[test]
+fn nobody_vouches_for_a_lost_node_or_one_in_no_pool() {
+    let mut court = Court::warm(member());
+    assert_eq!(court.run(120, None, Some(own())), DEAD);
+    assert!(!court.judge.vouches_for(at(120), "x"));
+    assert!(
+        !Court::warm(NodeFacts::default())
+            .judge
+            .vouches_for(at(100), "x")
+    );
+}
+
+#[test]
+fn a_hold_that_is_found_overdue_lasts_two_more_minutes() {
+    let mut court = Court::started(
+        1000,
+        recorded(Recorded::Held(Hold::PoolDisconnected)),
+        Renewer::Cloud,
+    );
+    let rules = PoolRules {
+        max_hold: Some(Duration::from_mins(1)),
+        ..PoolRules::default()
+    };
+    court.judge.handle_pool("site", rules);
+    assert_eq!(court.run(1119, None, None), DARK);
+    assert_eq!(
+        court.run(1120, None, None),
+        Verdict::Lost(Loss::HoldExpired)
+    );
 }

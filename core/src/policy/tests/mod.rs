@@ -1,4 +1,6 @@
+mod brake;
 mod judge;
+mod mesh;
 mod planner;
 mod settling;
 mod voters;

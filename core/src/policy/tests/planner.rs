@@ -6,8 +6,8 @@ use proptest::prelude::*;
 
 use super::at;
 use crate::policy::{
-    Covers, Hold, Loss, NodeReady, NodeState, PodReady, PodState, Reason, Ruling, Toleration,
-    Tolerations, Verdict, Write, plan,
+    Covers, Hold, Loss, NodeReady, NodeState, PodReady, PodState, Reason, Ruling, TaintWrite,
+    Toleration, Tolerations, Verdict, Write, plan, plan_past_refusals, plan_taints,
 };
 
 /// A node and its pods, with the part that the kubelet and the stock controller play.
@@ -55,6 +55,24 @@ impl World {
             }
         }
         panic!("the planner does not come to rest on {self:?}");
+    }
+
+    /// Makes all writes but those to the first pod's tolerations, and gives the taint that is wanted.
+    fn finish_past_refusal(&mut self, verdict: Verdict) -> Option<TaintWrite> {
+        let ruling = Ruling {
+            verdict,
+            away_since: Some(at(0)),
+        };
+        let is_taken = |write: &Write<usize>| !matches!(write, Write::Tolerations(0, _));
+        loop {
+            let writes = plan_past_refusals(at(100), ruling, &self.node, self.pods.iter(), |key| {
+                *key == 0
+            });
+            match writes.into_iter().find(is_taken) {
+                Some(write) => self.apply(write),
+                None => return plan_taints(ruling, &self.node, false, self.pods.values()),
+            }
+        }
     }
 
     fn reconnect(&mut self) {
@@ -203,6 +221,26 @@ proptest! {
             prop_assert_eq!(undone.limits(), start.limits());
             prop_assert_eq!(undone.node.excluded, start.node.excluded);
         }
+    }
+
+    #[test]
+    fn a_refused_pod_neither_leaves_its_node_open_nor_is_evicted(mut world in worlds()) {
+        let is_limited = world.pods.get(&0).is_some_and(|pod| pod.tolerations.lift().is_some());
+        let taint = world.finish_past_refusal(HELD);
+        prop_assert!(!world.doomed());
+        prop_assert!(world.limits().iter().skip(2).all(Option::is_none));
+        prop_assert_eq!(taint, is_limited.then_some(TaintWrite::Close));
+        prop_assert_eq!(world.node.ready == NodeReady::True, is_limited);
+    }
+
+    #[test]
+    fn a_refused_pod_does_not_keep_a_lost_nodes_other_pods(start in worlds()) {
+        let mut world = start.clone().finish(HELD);
+        world.finish_past_refusal(LOST);
+        prop_assert!(!world.readiness().contains(&true));
+        prop_assert!(world.limits().iter().skip(2).eq(start.limits().iter().skip(2)));
+        world.node.tainted = false;
+        prop_assert_eq!(world.finish_past_refusal(LOST), Some(TaintWrite::Evict));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 mod delegation;
+mod hearing;
 mod leadership;
 mod peers;
 mod reprieve;
 mod site;
+mod traffic;

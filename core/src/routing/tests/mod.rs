@@ -356,9 +356,12 @@ fn a_large_pool_is_told_a_few_at_a_time_and_silent_peers_hold_up_nobody() {
         told.sort();
         told
     };
-    assert_eq!(tell(&mut reports, 0, 8), living);
-    reports.handle_patch(at(8), "pod", ready(false), false);
-    assert_eq!(tell(&mut reports, 8, 10), living);
+    // Each first bulletin costs a handshake, so there are O(log n) of those in a call's time.
+    let first = tell(&mut reports, 0, 10);
+    assert_eq!(first.len(), 5 * 11 - silent.len());
+    assert_eq!([first, tell(&mut reports, 10, 20)].concat(), living);
+    reports.handle_patch(at(20), "pod", ready(false), false);
+    assert_eq!(tell(&mut reports, 20, 22), living);
 }
 
 #[test]

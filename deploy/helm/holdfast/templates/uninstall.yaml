@@ -1,6 +1,8 @@
 {{- /*
 Runs while the controller's rights and the NodePools still exist. Without it, held nodes would keep
 their marks, and their pods would tolerate a dead node for ever.
+
+Whoever applies the output of `helm template` would run the Job at once. `lookup` finds nothing there.
 */}}
 {{- define "holdfast.uninstall" -}}
 name: holdfast-uninstall
@@ -11,6 +13,8 @@ annotations:
   helm.sh/hook: pre-delete
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end -}}
+{{- $when := .Values.uninstallJob | default "auto" -}}
+{{- if or (eq $when "always") (and (eq $when "auto") (lookup "v1" "Namespace" "" "kube-system")) -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -46,3 +50,4 @@ spec:
       containers:
         - {{ include "holdfast.container" . | indent 10 | trim }}
           args: [uninstall, "--namespace={{ .Release.Namespace }}", --deployment=holdfast-ctrl]
+{{- end }}

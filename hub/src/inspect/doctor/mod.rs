@@ -2,7 +2,7 @@
 
 mod pods;
 
-use holdfast_proto::names::AUTONOMY;
+use holdfast_proto::names::{AUTONOMY, PEER_PORT};
 use jiff::{SignedDuration, Timestamp};
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 use serde_json::Value;
@@ -11,6 +11,7 @@ use super::finding::{Finding, Grade, Judgement};
 use super::render::span;
 use super::{Heartbeat, Observer, Status, contents};
 use crate::cache::{Cache, Health, Identity};
+use crate::pool::SiteStatus;
 use crate::systemd::systemctl::{HUB, KUBELET, property};
 
 /// A kubelet rotates with at least a tenth of its certificate's life left: 36 days of a year.
@@ -26,6 +27,7 @@ pub(super) fn examine(observer: &Observer) -> Vec<Finding> {
         ("node", start_up(&observer.cache, node.is_some())),
         ("certificates", certificates(&status, Timestamp::now())),
         ("eviction", eviction(&status, &node.unwrap_or_default())),
+        ("peers", peers(&status.pool)),
     ];
     let own = judgements.map(|(check, (grade, detail))| Finding::new(check, grade, detail));
     own.into_iter()
@@ -142,6 +144,17 @@ fn eviction(status: &Status, node: &Value) -> Judgement {
             ),
         ),
     }
+}
+
+fn peers(pool: &SiteStatus) -> Judgement {
+    if pool.unheard.is_empty() {
+        return (Grade::Ok, "no peer's hub is out of reach".into());
+    }
+    let problem = format!(
+        "cannot reach the hubs of {}; unless those nodes are off, see that each runs a hub and that TCP port {PEER_PORT} (listen.peers) is open both ways",
+        pool.unheard.join(", ")
+    );
+    (Grade::Warning, problem)
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Reads and rewrites a Lease, leaving alone all that it does not know.
 
-use holdfast_proto::names::{ALIVE_PEERS, DELEGATED_BY, DELEGATED_RENEW_TIME, NO_WITNESS};
+use holdfast_proto::names::{ALIVE_PEERS, DELEGATED_BY, DELEGATED_RENEW_TIME, HEARS, NO_WITNESS};
 use holdfast_wire::accept::Encoding;
 use holdfast_wire::object::{ANNOTATIONS_FIELD, Object};
 use holdfast_wire::protobuf::{self, find, integer, replaced};
@@ -65,6 +65,7 @@ pub(super) fn rewrite(
     let own_time = read(encoding, body)?.renewed;
     let raised = last_stored.filter(|last| own_time.is_some_and(|own| own <= *last));
     let raised = raised.and_then(|last| last.checked_add(SignedDuration::from_micros(1)).ok());
+    let testimony = &dated(testimony, raised.or(own_time));
     match encoding {
         Encoding::Json => rewrite_json(body, testimony, raised),
         Encoding::Protobuf => rewrite_protobuf(body, testimony, raised).ok(),
@@ -84,11 +85,27 @@ pub(super) fn patch(
     if let Some(seconds) = renewal.seconds {
         patch["spec"]["leaseDurationSeconds"] = seconds.into();
     }
-    let outdated = [DELEGATED_BY, DELEGATED_RENEW_TIME, NO_WITNESS, ALIVE_PEERS];
+    let testimony = dated(testimony, Some(renewed));
+    let outdated = [
+        DELEGATED_BY,
+        DELEGATED_RENEW_TIME,
+        NO_WITNESS,
+        ALIVE_PEERS,
+        HEARS,
+    ];
     for key in outdated.iter().chain(testimony.keys()) {
         patch["metadata"]["annotations"][key] = json!(testimony.get(key));
     }
     patch
+}
+
+/// A kubelet that has lost its hub carries the last annotations along, and the time gives that away.
+fn dated(testimony: &Testimony, renewed: Option<Timestamp>) -> Testimony {
+    let mut testimony = testimony.clone();
+    if let Some((hears, time)) = testimony.get_mut(HEARS).zip(renewed) {
+        *hears = format!("{hears} {}", micro_time(time));
+    }
+    testimony
 }
 
 pub(super) fn micro_time(time: Timestamp) -> String {

@@ -29,6 +29,9 @@ use crate::uplink::Channel;
 const KUBELET_TIMEOUT: Duration = Duration::from_secs(10);
 /// Renewals go on up a link whose answers are stuck in a queue on their way down.
 const MOST_UNDER_WAY: usize = 8;
+/// A hub that thaws finds the request of a kubelet that may have died since. Within this time it
+/// also finds the connection closed, which ends the request before it counts as proof of life.
+const HANG_UP_SHOWS: Duration = Duration::from_millis(20);
 
 pub(crate) struct OwnLease {
     courier: Arc<Courier>,
@@ -94,6 +97,7 @@ impl OwnLease {
             Action::Read => None,
             Action::Renew(.., facts) => Some(facts),
         };
+        sleep(HANG_UP_SHOWS).await;
         let duration = self.memory.duration(renewal);
         renewal.inspect(|facts| self.memory.note_claim(facts));
         self.prove_life(duration, None);
@@ -112,6 +116,7 @@ impl OwnLease {
         };
         let fetched = timeout(time_to_answer(&request.head, duration), waiting).await;
         let fetched = fetched.ok().flatten();
+        sleep(HANG_UP_SHOWS).await;
         self.prove_life(duration, fetched.is_none().then_some(Outcome::NotStored));
         match (fetched, &action) {
             (Some(fetched), _) => fetched.reply.into(),

@@ -160,6 +160,13 @@ pub(in crate::drill) fn formed(name: &str, world: &World) -> Result<(), String> 
         listed.clone().eq(members.clone().map(|(node, _)| node)),
         "{name} lists {listed:?}"
     );
+    let is_at_rest = members
+        .clone()
+        .all(|(_, host)| host.connected() && !host.split);
+    require!(
+        !(is_at_rest && pool.is_forming),
+        "the members of {name} have not all heard each other"
+    );
     let mut leaders = BTreeSet::new();
     for (node, _) in members.clone().filter(|(_, host)| host.connected()) {
         let address = world.nodes.get(node).map(|state| &state.address);

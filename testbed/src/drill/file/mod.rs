@@ -121,7 +121,11 @@ impl Drill {
                 Step::Cloud(..) | Step::Run { .. } | Step::Switch { .. }
             )
         };
-        self.steps.iter().any(disturbs)
+        // Beside other dark sites, the brake would stop a time limit, and a node in no pool would
+        // wait behind theirs in the zone's queue for taints.
+        let sets_a_limit = |step: &Line<Step>| matches!(&step.meaning, Step::Configure { key, .. } if key == "autonomy" || key == "maxHold");
+        (self.steps.iter()).any(|step| disturbs(step) || sets_a_limit(step))
+            || self.nodes.iter().any(|node| node.pool.is_none())
             || self.nodes.iter().any(|node| node.real)
             || self.newcomers.is_some()
             || self.release

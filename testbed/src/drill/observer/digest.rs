@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use holdfast_proto::names::{AUTONOMY, DELEGATED_BY, DELEGATED_RENEW_TIME, POOL_ANNOTATION};
-use holdfast_proto::node_pool::NodePool;
+use holdfast_proto::names::{AUTONOMY, DELEGATED_BY, DELEGATED_RENEW_TIME, HEARS, POOL_ANNOTATION};
+use holdfast_proto::node_pool::{MeshState, NodePool};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -11,6 +11,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
 use serde_json::Value;
 
+use crate::SITE_LABEL;
 use crate::drill::history::{HubState, LeaseState, NodeState, PodState, PoolState, Purpose};
 use crate::drill::names::{NEVER_READY_APP, Names, WORKLOAD_APP};
 
@@ -20,7 +21,7 @@ fn marks(object: &impl ResourceExt) -> BTreeSet<String> {
     let keys = object.labels().keys().chain(object.annotations().keys());
     keys.chain(object.finalizers())
         .filter(|key| key.contains("holdfast.dev/") || *key == EXCLUDE_DISRUPTION)
-        .filter(|key| ![AUTONOMY, POOL_ANNOTATION].contains(&key.as_str()))
+        .filter(|key| ![AUTONOMY, POOL_ANNOTATION, HEARS, SITE_LABEL].contains(&key.as_str()))
         .cloned()
         .collect()
 }
@@ -121,6 +122,8 @@ pub(super) fn pool(pool: &NodePool, names: &Names) -> PoolState {
         addresses: members
             .map(|member| (names.in_drill(&member.name), member.addresses.clone()))
             .collect(),
+        is_forming: (pool.status.iter().flat_map(|status| &status.mesh))
+            .any(|mesh| mesh.state != MeshState::Whole),
         voters: voters.map(|member| names.in_drill(&member.name)).collect(),
     }
 }
