@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::ops::Range;
 use std::process::ExitCode;
 
+use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser};
 use holdfast_sim::{addresses, eviction, fleet};
 
@@ -21,6 +22,9 @@ enum Command {
         /// Mix in links that are bad but not cut, crashing hubs and a frozen etcd.
         #[arg(long)]
         bad_links: bool,
+        /// Run this script of faults in place of random ones.
+        #[arg(long, conflicts_with = "bad_links", value_parser = PossibleValuesParser::new(eviction::scenarios().iter().map(|it| it.name)))]
+        scenario: Option<String>,
     },
     /// No address with two holders, and none lost.
     Addresses {
@@ -67,7 +71,16 @@ fn main() -> ExitCode {
             seeds,
             plant,
             bad_links,
-        } => run_eviction(&seeds, plant, bad_links),
+            scenario,
+        } => {
+            let (scenarios, trace) = (eviction::scenarios(), seeds.seed.is_some());
+            let script = (scenarios.iter()).find(|it| Some(it.name) == scenario.as_deref());
+            run_eviction(&seeds, |seed| match script {
+                Some(script) => script.run(seed, plant, trace),
+                None if bad_links => eviction::run_on_bad_links(seed, plant, trace),
+                None => eviction::run(seed, plant, trace),
+            })
+        }
         Command::Addresses { seeds, plant } => run_addresses(&seeds, plant),
         Command::Fleet { nodes, rate } => {
             let outcome = fleet::run(nodes, rate);
@@ -79,15 +92,13 @@ fn main() -> ExitCode {
 }
 
 /// Says how many seeds failed.
-fn run_eviction(seeds: &Seeds, plant: Option<eviction::Plant>, bad_links: bool) -> u64 {
-    let run = if bad_links {
-        eviction::run_on_bad_links
-    } else {
-        eviction::run
-    };
+fn run_eviction(
+    seeds: &Seeds,
+    run: impl Fn(u64) -> Result<eviction::Tally, eviction::Violation>,
+) -> u64 {
     let (mut total, mut passed, mut failed) = (eviction::Tally::default(), 0, 0);
     for seed in seeds.range() {
-        match run(seed, plant, seeds.seed.is_some()) {
+        match run(seed) {
             Ok(tally) => {
                 total.add(&tally);
                 passed += 1;
@@ -98,7 +109,10 @@ fn run_eviction(seeds: &Seeds, plant: Option<eviction::Plant>, bad_links: bool) 
             }
         }
     }
-    println!("{total:#?}\n{passed} passed, {failed} failed");
+    let exempt = 100.0 * total.exempt_node_ms as f64 / total.node_ms.max(1) as f64;
+    println!(
+        "{total:#?}\n{exempt:.2} % of node-seconds were exempt\n{passed} passed, {failed} failed"
+    );
     failed
 }
 

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_core::policy::{
-    Autonomy, Covers, NodeReady, PodReady, PodState, Record, Renewal, Renewer, Toleration,
-    Tolerations,
+    Autonomy, Covers, Deafness, HubSign, NodeReady, PodReady, PodState, Record, Renewal, Renewer,
+    Toleration, Tolerations,
 };
-use holdfast_core::pool::Roster;
+use holdfast_core::pool::{NodeName, Roster};
 
-use super::world::{Ms, Timings, World};
+use super::setup::Setup;
+use super::world::{Ms, World};
 
 pub const POOLS: [&str; 2] = ["site-a", "site-b"];
 
@@ -19,6 +20,10 @@ pub struct Lease {
     /// `spec.renewTime`, in microseconds.
     pub time: i64,
     pub renewal: Renewal,
+    /// What the last own renewal shows of its hub.
+    pub sign: HubSign,
+    /// Whether it has the annotation that only a hub removes.
+    pub is_probed: bool,
     /// When it was really written.
     pub written: Ms,
 }
@@ -30,6 +35,8 @@ pub struct Node {
     pub autonomy: Autonomy,
     pub ready: NodeReady,
     pub tainted: bool,
+    /// Whether it has the controller's own NoSchedule taint.
+    pub closed: bool,
     pub excluded: bool,
     pub record: Option<Record>,
     pub pods: Vec<Pod>,
@@ -42,17 +49,26 @@ pub struct Pod {
     /// What its kubelet says of it.
     pub healthy: bool,
     pub state: PodState,
+    /// When an admission policy last refused to put its time limits back.
+    pub restore_refused: Option<Ms>,
 }
+
+/// A pool's members and who cannot hear whom, as its status has them.
+pub type Mesh = (Vec<NodeName>, Vec<(String, String, Deafness)>);
 
 pub struct Api {
     pub leases: Vec<Lease>,
     pub nodes: Vec<Node>,
     pub rosters: [Option<Arc<Roster>>; POOLS.len()],
+    pub meshes: [Mesh; POOLS.len()],
+    /// That of the latest roster.
+    pub epoch: u64,
     pods_made: u32,
 }
 
 impl Api {
-    pub fn new(size: usize, timings: Timings, rng: &mut fastrand::Rng) -> Self {
+    pub fn new(setup: &Setup) -> Self {
+        let Setup { size, timings, .. } = *setup;
         let renewal = Renewal {
             by: Renewer::Own {
                 witness: false,
@@ -60,16 +76,17 @@ impl Api {
             },
             interval: Duration::from_millis(timings.interval),
         };
-        let node = |_| Node {
+        let node = |node: usize| Node {
             version: 0,
-            pool: Some(0),
-            autonomy: if rng.u8(..8) == 0 {
+            pool: Some(usize::from(node + setup.second_site >= size)),
+            autonomy: if setup.autonomous >> node & 1 == 1 {
                 Autonomy::Forever
             } else {
                 Autonomy::None
             },
             ready: NodeReady::True,
             tainted: false,
+            closed: false,
             excluded: false,
             record: None,
             pods: Vec::new(),
@@ -80,12 +97,16 @@ impl Api {
                     version: 0,
                     time: 0,
                     renewal,
+                    sign: HubSign::None,
+                    is_probed: false,
                     written: 0
                 };
                 size
             ],
             nodes: (0..size).map(node).collect(),
             rosters: Default::default(),
+            meshes: Default::default(),
+            epoch: 0,
             pods_made: 0,
         }
     }
@@ -94,6 +115,7 @@ impl Api {
 impl World {
     pub fn write_lease(&mut self, node: usize, time: i64, by: Renewer) {
         self.trace(format_args!("lease n{node:02} {by:?}"));
+        self.note_renewal(node, &by);
         let lease = &mut self.api.leases[node];
         lease.version += 1;
         lease.time = time;
@@ -104,17 +126,22 @@ impl World {
 
     pub fn write_node(&mut self, node: usize, change: impl FnOnce(&mut Node)) {
         let object = &mut self.api.nodes[node];
+        let was_ready = object.ready == NodeReady::True;
         object.version += 1;
         change(object);
+        if was_ready && object.ready != NodeReady::True {
+            self.check_marking(node);
+        }
         let Node {
             ready,
             tainted,
+            closed,
             record,
             ..
         } = self.api.nodes[node];
         let state = record.map(|record| record.state);
         self.trace(format_args!(
-            "node n{node:02} {ready:?}, tainted {tainted}, {state:?}"
+            "node n{node:02} {ready:?}, tainted {tainted}, closed {closed}, {state:?}"
         ));
         self.show_controller_node(node);
     }
@@ -154,6 +181,7 @@ impl World {
             id: self.api.pods_made,
             version: 0,
             healthy,
+            restore_refused: None,
             state: PodState {
                 active: true,
                 ready: if healthy {

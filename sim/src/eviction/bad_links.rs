@@ -1,16 +1,13 @@
 //! Faults that are less than a cut, and a kubelet and peers that meet them as the real ones do.
-//!
-//! Only a run on bad links has these, so that the seeds of the others keep their meaning.
 
 use super::Plant;
+use super::control_plane::Outage;
 use super::edge::{Edge, EdgeEvent};
 use super::faults::Fault;
 use super::world::{Event, Ms, SECOND, World};
 
 const FIRST_BACKOFF: Ms = 200;
 const LONGEST_BACKOFF: Ms = 7 * SECOND;
-/// Without etcd for this long, the controller manager loses its lease and starts again.
-const MANAGER_GIVES_UP: Ms = 10 * SECOND;
 
 /// What an uplink does while it is not cut.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,12 +25,17 @@ pub enum Link {
 impl Edge {
     /// Whether its own renewals fail.
     pub fn is_silenced(&self) -> bool {
-        self.cut || self.etcd_frozen || self.link == Link::Errs
+        self.cut || self.cloud_out || self.link == Link::Errs
     }
 
     /// Whether its other requests fail.
     pub fn is_cut(&self) -> bool {
         self.is_silenced() || self.link == Link::DropsLarge
+    }
+
+    /// Whether nothing is wrong at the node's own end.
+    pub fn is_well(&self, now: Ms) -> bool {
+        self.is_alive(now) && !self.cut && !self.slow && self.link == Link::Sound
     }
 
     pub fn kubelet_answers(&self) -> bool {
@@ -48,8 +50,7 @@ impl World {
             2 | 3 => Link::DropsLarge,
             4 | 5 => Link::Crawls(self.rng.u64(SECOND..=4 * SECOND)),
             6 => return self.crash_in_a_loop(node, span),
-            _ if self.edges[node].etcd_frozen => return,
-            _ => return self.during(span, Fault::FreezeEtcd, Fault::ThawEtcd(span)),
+            _ => return self.during(span, Fault::Outage(Outage::EtcdFrozen), Fault::OutageEnds),
         };
         let nodes = match self.rng.u8(..4) {
             0 => 0..self.names.len(),
@@ -71,26 +72,15 @@ impl World {
         }
     }
 
-    pub fn thaw_etcd(&mut self, frozen_for: Ms) {
-        for node in 0..self.names.len() {
-            if std::mem::take(&mut self.edges[node].etcd_frozen) && frozen_for > MANAGER_GIVES_UP {
-                self.stock.hear(self.now, node);
-            }
-        }
-    }
-
-    pub fn is_etcd_frozen(&self) -> bool {
-        self.edges.iter().any(|edge| edge.etcd_frozen)
-    }
-
     /// After five failed updates a kubelet only gets its lease, ever less often, until that works.
     /// Gives the time until its next get, if this turn's requests fail.
     pub fn kubelet_backoff(&mut self, node: usize) -> Option<Ms> {
         let is_told = self.planted(Plant::ErrorsReachKubelet);
         let edge = &mut self.edges[node];
-        let fails = edge.hub.is_none() || (is_told && edge.link == Link::Errs);
+        let fails =
+            (edge.hub.is_none() && !edge.is_hubless) || (is_told && edge.link == Link::Errs);
         let next = |last: Ms| (last * 2).min(LONGEST_BACKOFF);
-        edge.backoff = (self.has_bad_links && fails && edge.kubelet_answers())
+        edge.backoff = (self.setup.has_bad_links && fails && edge.kubelet_answers())
             .then(|| edge.backoff.map_or(FIRST_BACKOFF, next));
         edge.backoff
     }
@@ -101,12 +91,12 @@ impl World {
             !self.planted(Plant::NoKnock),
         );
         let hub = self.edges[node].hub.as_mut();
-        let Some(hub) = hub.filter(|_| self.has_bad_links && knocks) else {
+        let Some(hub) = hub.filter(|_| self.setup.has_bad_links && knocks) else {
             return;
         };
         for name in hub.poll_knocks(now) {
             if let Some(peer) = self.index_of(name.as_str())
-                && self.lan.joins(node, peer)
+                && self.lan.is_wired(node, peer)
                 && self.edges[peer].kubelet_answers()
             {
                 let delay = self.rng.u64(2..if self.lan.rough { 800 } else { 10 });

@@ -1,31 +1,32 @@
-//! The cloud controller: the real judge and planner, behind watches that lag and writes that race.
+//! The cloud controller: the real judge and planner, and writes that race.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use holdfast_core::policy::{
-    Candidate, Judge, NodeFacts, NodeReady, NodeState, PodReady, Renewer, Write, choose_voters,
-    plan,
+    Judge, NodeFacts, NodeReady, NodeState, PodReady, Renewal, Renewer, TaintWrite, Verdict, Write,
+    plan_past_refusals, plan_taints, renew_time_step,
 };
-use holdfast_core::pool::{Member, Roster};
 
 use super::Plant;
 use super::api::{Lease, Node, POOLS};
-use super::world::{Event, Ms, World, moment};
+use super::world::{Event, Ms, SECOND, World, moment};
 
+/// Those with a number are for that run of the controller's watches.
 pub enum ControllerEvent {
     Lease(u32, usize, Lease),
     Node(u32, usize, Node),
-    Renew {
-        node: usize,
-        version: u64,
-        time: i64,
-    },
-    Write {
-        node: usize,
-        version: u64,
-        write: Write<u32>,
-    },
+    Relist(u32),
+    /// It holds if the object is still of this version.
+    Write(usize, u64, Request),
+}
+
+pub enum Request {
+    /// With this `renewTime`.
+    Renew(i64),
+    Probe,
+    Taint(TaintWrite),
+    Planned(Write<u32>),
 }
 
 #[derive(Default)]
@@ -33,268 +34,201 @@ pub struct Controller {
     pub running: bool,
     /// A standby sees everything and writes nothing.
     pub standby: bool,
-    run: u32,
-    judge: Judge,
-    /// Each lease as last seen, and when.
-    leases: Vec<(Lease, Ms)>,
-    /// Each node as last seen, and when its readiness or taint changed.
-    nodes: Vec<(Node, Ms)>,
+    /// Its watches are stuck at a version that etcd has forgotten.
+    pub is_blind: bool,
+    pub run: u32,
+    pub judge: Judge,
+    /// Each lease as last seen, with the latest `renewTime` ever and when that was seen.
+    pub leases: Vec<(Lease, (i64, Ms))>,
+    pub nodes: Vec<(Node, NodeState)>,
     /// When the last event of each of the two watches arrives; a watch keeps its order.
-    arrivals: [Ms; 2],
-    epoch: u64,
-}
-
-fn facts(node: &Node) -> NodeFacts {
-    NodeFacts {
-        pool: node.pool.map(|pool| POOLS[pool].to_owned()),
-        autonomy: node.autonomy,
-        out_of_service: false,
-        ready_unknown: matches!(node.ready, NodeReady::Unknown(_)),
-        record: node.record,
-    }
+    pub arrivals: [Ms; 2],
+    /// When the election sent the request that the API server has not answered.
+    pub round_began: Option<Ms>,
+    /// The pods whose last write was refused.
+    pub refused: BTreeSet<u32>,
 }
 
 impl World {
-    pub fn start_controller(&mut self) {
-        let mut judge = Judge::default();
-        // One renewal is a flicker, and the second ends a hold.
-        for pool in POOLS {
-            judge.handle_settle(pool, Duration::from_millis(self.timings.interval / 2));
-        }
-        for ((name, lease), node) in self.names.iter().zip(&self.api.leases).zip(&self.api.nodes) {
-            judge.handle_lease_listed(moment(self.now), name.as_str(), &lease.renewal);
-            judge.handle_node(moment(self.now), name.as_str(), facts(node));
-        }
-        self.controller = Controller {
-            running: true,
-            run: self.controller.run + 1,
-            judge,
-            leases: self
-                .api
-                .leases
-                .iter()
-                .map(|lease| (lease.clone(), self.now))
-                .collect(),
-            nodes: self
-                .api
-                .nodes
-                .iter()
-                .map(|node| (node.clone(), self.now))
-                .collect(),
-            epoch: self.controller.epoch,
-            ..Controller::default()
-        };
+    pub fn controller_works(&self) -> bool {
+        let controller = &self.controller;
+        let is_blind = controller.is_blind && !self.planted(Plant::NoRelist);
+        controller.running && !controller.standby && !is_blind && !self.is_api_away()
     }
 
-    pub fn show_controller_lease(&mut self, node: usize) {
-        let lease = self.api.leases[node].clone();
-        self.show(0, ControllerEvent::Lease(self.controller.run, node, lease));
-    }
-
-    pub fn show_controller_node(&mut self, node: usize) {
-        let object = self.api.nodes[node].clone();
-        self.show(1, ControllerEvent::Node(self.controller.run, node, object));
-    }
-
-    fn show(&mut self, watch: usize, event: ControllerEvent) {
-        let lag = if self.rng.u8(..50) == 0 {
-            self.rng.u64(..800)
-        } else {
-            self.rng.u64(..40)
-        };
-        let arrival = &mut self.controller.arrivals[watch];
-        *arrival = (*arrival).max(self.now + lag);
-        let delay = *arrival - self.now;
-        self.after(delay, Event::Controller(event));
+    /// What the webhook says when the stock controller gives a node up.
+    pub fn controller_vouches_for(&self, node: usize) -> bool {
+        let (judge, name) = (&self.controller.judge, self.names[node].as_str());
+        let is_asked = self.controller.running && !self.planted(Plant::NoVouching);
+        is_asked && judge.vouches_for(moment(self.now), name)
     }
 
     pub fn handle_controller(&mut self, event: ControllerEvent) {
-        let (now, controller) = (self.now, &mut self.controller);
+        let current = self.controller.run;
         match event {
-            ControllerEvent::Lease(run, node, lease) if run == controller.run => {
-                controller.judge.handle_renewal(
-                    moment(now),
-                    self.names[node].as_str(),
-                    &lease.renewal,
-                );
-                controller.leases[node] = (lease, now);
+            ControllerEvent::Lease(run, node, lease) if run == current => {
+                self.see_lease(node, lease, true);
             }
-            ControllerEvent::Node(run, node, object) if run == controller.run => {
-                controller.judge.handle_node(
-                    moment(now),
-                    self.names[node].as_str(),
-                    facts(&object),
-                );
-                let (seen, steady_since) = &controller.nodes[node];
-                let steady = (seen.ready, seen.tainted) == (object.ready, object.tainted);
-                controller.nodes[node] = (object, if steady { *steady_since } else { now });
+            ControllerEvent::Node(run, node, object) if run == current => {
+                self.see_node(node, object);
             }
-            ControllerEvent::Renew {
-                node,
-                version,
-                time,
-            } if self.api.leases[node].version == version => {
-                self.tally.last_resorts += 1;
-                self.write_lease(node, time, Renewer::Cloud);
-            }
+            ControllerEvent::Relist(run) if run == current => self.relist(),
             // A controller that has died may have sent a write, or not.
-            ControllerEvent::Write {
-                node,
-                version,
-                write,
-            } if controller.running || self.rng.bool() => {
-                self.apply(node, version, write);
+            ControllerEvent::Write(node, version, request)
+                if self.controller.running || self.rng.bool() =>
+            {
+                self.apply(node, version, request);
             }
             _ => {}
         }
     }
 
-    fn apply(&mut self, node: usize, version: u64, write: Write<u32>) {
-        let current = self.api.nodes[node].version == version;
-        let plant = self.plant;
-        match write {
-            Write::Record { record, excluded } if current => self.write_node(node, |object| {
-                object.record = record;
-                object.excluded = excluded;
-            }),
-            Write::NodeUnknown(reason) if current => {
-                self.write_node(node, |object| object.ready = NodeReady::Unknown(reason));
-            }
-            Write::Tolerations(id, tolerations) => self.write_pods(node, |pod| {
-                let meant = (pod.id, pod.version) == (id, version);
-                if meant {
-                    pod.state.tolerations.clone_from(&tolerations);
+    fn apply(&mut self, node: usize, version: u64, request: Request) {
+        match request {
+            Request::Planned(Write::Tolerations(id, tolerations)) => {
+                let first = self.api.nodes[node].pods.first_mut();
+                if let Some(pod) = first.filter(|it| it.id == id && self.edges[node].refuses_pod) {
+                    pod.restore_refused = tolerations.lifted.is_empty().then_some(self.now);
+                    self.controller.refused.insert(id);
+                    return;
                 }
-                meant
-            }),
-            Write::PodReady(id, ready) => self.write_pods(node, |pod| {
-                let meant = (pod.id, pod.version) == (id, version)
-                    && (ready || plant != Some(Plant::NoUnready));
-                if meant {
+                self.controller.refused.remove(&id);
+                self.write_pods(node, |pod| {
+                    let is_meant = (pod.id, pod.version) == (id, version);
+                    if is_meant {
+                        pod.state.tolerations.clone_from(&tolerations);
+                    }
+                    is_meant
+                });
+            }
+            Request::Planned(Write::PodReady(_, false)) if self.planted(Plant::NoUnready) => {}
+            Request::Planned(Write::PodReady(id, ready)) => self.write_pods(node, |pod| {
+                let is_meant = (pod.id, pod.version) == (id, version);
+                if is_meant {
                     pod.state.ready = if ready {
                         PodReady::True
                     } else {
                         PodReady::Overridden
                     };
                 }
-                meant
+                is_meant
             }),
-            Write::Record { .. } | Write::NodeUnknown(_) => {}
+            Request::Renew(_) | Request::Probe if self.api.leases[node].version != version => {}
+            Request::Renew(time) => {
+                self.tally.last_resorts += 1;
+                self.write_lease(node, time, Renewer::Cloud);
+            }
+            Request::Probe => self.api.leases[node].is_probed = true,
+            _ if self.api.nodes[node].version != version => {}
+            Request::Planned(Write::Record { record: None, .. })
+                if self.planted(Plant::KeepsRecord) => {}
+            Request::Planned(Write::Record { record, excluded }) => {
+                self.write_node(node, |it| (it.record, it.excluded) = (record, excluded));
+            }
+            Request::Planned(Write::NodeUnknown(reason)) => {
+                self.write_node(node, |it| it.ready = NodeReady::Unknown(reason));
+            }
+            Request::Taint(write) => self.write_node(node, |object| {
+                object.closed = write == TaintWrite::Close;
+                object.tainted |= write == TaintWrite::Evict;
+            }),
         }
     }
 
     pub fn controller_step(&mut self) {
-        if !self.controller.running || self.controller.standby {
-            return;
+        let now = moment(self.now);
+        if self.planted(Plant::NoBrake) {
+            self.invent_connected_sites();
         }
-        for name in self.controller.judge.poll_renewals(moment(self.now)) {
-            let Some(node) = self
-                .index_of(&name)
-                .filter(|_| !self.planted(Plant::NoLastResort))
-            else {
-                continue;
-            };
-            let (lease, seen) = &self.controller.leases[node];
-            let (version, time) = (
-                lease.version,
-                lease.time + 1 + (self.now - seen) as i64 * 900,
-            );
-            self.send(ControllerEvent::Renew {
-                node,
-                version,
-                time,
-            });
+        if !self.controller.running || self.controller.standby {
+            return self.controller.judge.handle_tick(now);
+        }
+        for name in self.controller.judge.poll_renewals(now) {
+            let node = self.index_of(&name);
+            if let Some(node) = node.filter(|_| !self.planted(Plant::NoLastResort)) {
+                let (lease, (latest, seen)) = &self.controller.leases[node];
+                let step = renew_time_step(Duration::from_millis(self.now - seen));
+                self.send(
+                    node,
+                    lease.version,
+                    Request::Renew(latest + step.as_micros() as i64),
+                );
+            }
         }
         (0..self.names.len()).for_each(|node| self.carry_out_ruling(node));
         if self.now.is_multiple_of(500) {
-            (0..POOLS.len()).for_each(|pool| self.publish_roster(pool));
+            for pool in 0..POOLS.len() {
+                self.publish_roster(pool);
+                self.publish_mesh(pool);
+            }
         }
     }
 
-    fn send(&mut self, write: ControllerEvent) {
-        let delay = self.rng.u64(5..200);
+    fn invent_connected_sites(&mut self) {
+        let (judge, now) = (&mut self.controller.judge, moment(self.now));
+        let renewal = Renewal {
+            by: Renewer::Peer,
+            interval: Duration::from_secs(10),
+        };
+        for site in ["x", "y", "z"] {
+            let facts = NodeFacts {
+                pool: Some(site.into()),
+                ..NodeFacts::default()
+            };
+            judge.handle_node(now, site, facts);
+            judge.handle_renewal(now, site, &renewal);
+        }
+    }
+
+    fn send(&mut self, node: usize, version: u64, request: Request) {
+        let is_late = matches!(request, Request::Renew(_)) && self.planted(Plant::LateLastResort);
+        let delay = self.rng.u64(5..200) + if is_late { 5 * SECOND } else { 0 };
+        let write = ControllerEvent::Write(node, version, request);
         self.after(delay, Event::Controller(write));
     }
 
     fn carry_out_ruling(&mut self, node: usize) {
-        let now = moment(self.now);
-        let Some(ruling) = self.controller.judge.ruling(now, self.names[node].as_str()) else {
+        let (now, name, controller) = (
+            moment(self.now),
+            self.names[node].as_str(),
+            &self.controller,
+        );
+        let Some(ruling) = controller.judge.ruling(now, name) else {
             return;
         };
-        let (seen, steady_since) = &self.controller.nodes[node];
-        let state = NodeState {
-            ready: seen.ready,
-            tainted: seen.tainted,
-            steady_since: moment(*steady_since),
-            excluded: seen.excluded,
-            record: seen.record,
-        };
-        let shown = seen.pods.iter().filter(|_| !self.planted(Plant::NoLifting));
-        let writes = plan(now, ruling, &state, shown.map(|pod| (&pod.id, &pod.state)));
-        for write in writes {
-            let seen = &self.controller.nodes[node].0;
+        let ((seen, state), (lease, _)) = (&controller.nodes[node], &controller.leases[node]);
+        let mut pods = std::borrow::Cow::from(&seen.pods);
+        match self.plant {
+            Some(Plant::NoLifting) => pods.to_mut().clear(),
+            Some(Plant::ReadiesAll) => (pods.to_mut().iter_mut())
+                .filter(|pod| pod.state.ready == PodReady::False)
+                .for_each(|pod| pod.state.ready = PodReady::Overridden),
+            _ => {}
+        }
+        let shown = pods.iter().map(|pod| (&pod.id, &pod.state));
+        let taint = plan_taints(
+            ruling,
+            state,
+            seen.closed,
+            shown.clone().map(|(_, pod)| pod),
+        );
+        let taint = taint.filter(|_| !self.planted(Plant::NoOwnTaints));
+        let mut requests = Vec::from_iter(taint.map(|it| (seen.version, Request::Taint(it))));
+        if ruling.verdict == Verdict::Connected && controller.judge.wants_probe(now, name) {
+            requests.push((lease.version, Request::Probe));
+        }
+        let is_refused = |id: &u32| controller.refused.contains(id);
+        for write in plan_past_refusals(now, ruling, state, shown, is_refused) {
             let version = match &write {
-                Write::Tolerations(id, _) | Write::PodReady(id, _) => seen
-                    .pods
-                    .iter()
-                    .find(|pod| pod.id == *id)
-                    .map_or(0, |pod| pod.version),
+                Write::Tolerations(id, _) | Write::PodReady(id, _) => {
+                    (pods.iter().find(|pod| pod.id == *id)).map_or(0, |pod| pod.version)
+                }
                 Write::Record { .. } | Write::NodeUnknown(_) => seen.version,
             };
-            self.send(ControllerEvent::Write {
-                node,
-                version,
-                write,
-            });
+            requests.push((version, Request::Planned(write)));
         }
-    }
-
-    fn publish_roster(&mut self, pool: usize) {
-        let previous = self.api.rosters[pool].as_deref();
-        let in_pool = self
-            .names
-            .iter()
-            .zip(&self.controller.nodes)
-            .filter(|(_, (node, _))| node.pool == Some(pool));
-        let candidates: Vec<Candidate<'_>> = in_pool
-            .filter_map(|(name, _)| {
-                Some(Candidate {
-                    name: name.as_str(),
-                    voter: previous
-                        .and_then(|roster| roster.member(name))
-                        .is_some_and(|member| member.voter),
-                    verdict: self
-                        .controller
-                        .judge
-                        .ruling(moment(self.now), name.as_str())?
-                        .verdict,
-                })
-            })
-            .collect();
-        let voters = choose_voters(&candidates);
-        let wanted = candidates
-            .iter()
-            .map(|candidate| (candidate.name, voters.contains(candidate.name)));
-        let published = previous.iter().flat_map(|roster| roster.members());
-        if wanted
-            .clone()
-            .eq(published.map(|member| (member.name.as_str(), member.voter)))
-        {
-            return;
+        for (version, request) in requests {
+            self.send(node, version, request);
         }
-        let members = wanted.map(|(name, voter)| Member {
-            name: name.into(),
-            addresses: Vec::new(),
-            voter,
-        });
-        let epoch = self.controller.epoch + 1;
-        let roster = Roster::new(POOLS[pool].to_owned(), epoch, members.collect());
-        self.trace(format_args!(
-            "roster {epoch} of {}: voters {voters:?} of {}",
-            POOLS[pool],
-            candidates.len()
-        ));
-        self.controller.epoch = epoch;
-        self.api.rosters[pool] = roster.ok().map(Arc::new);
     }
 }

@@ -2,7 +2,7 @@
 
 use holdfast_core::Moment;
 use holdfast_core::pool::{
-    Answer, Call, Delegation, Output, PoolHub, RaftMessage, Refusal, Saved, TICK,
+    Answer, Call, Delegation, NodeName, Output, PoolHub, RaftMessage, Refusal, Saved, TICK,
 };
 
 use holdfast_core::routing::{Bulletin, Reports};
@@ -11,7 +11,7 @@ use super::Plant;
 use super::bad_links::Link;
 use super::routing::Backend;
 use super::uplink::{Belief, CloudEvent};
-use super::world::{Event, Ms, SECOND, World, moment};
+use super::world::{Event, Ms, World, moment};
 
 const DAY_MICROS: i64 = 86_400_000_000;
 
@@ -35,19 +35,26 @@ pub struct Edge {
     booted: Ms,
     pub frozen_until: Ms,
     pub disk: Option<Saved>,
+    saved_epoch: Option<u64>,
     pub certified: bool,
     pub powered_off: bool,
     pub kubelet_dead: bool,
     pub cut: bool,
     pub slow: bool,
     pub link: Link,
-    pub etcd_frozen: bool,
+    pub cloud_out: bool,
+    /// Its kubelet talks to the API server itself.
+    pub is_hubless: bool,
+    /// An admission policy refuses updates to the node's first pod.
+    pub refuses_pod: bool,
     /// The kubelet's last pause, while it only gets its lease.
     pub backoff: Option<Ms>,
     /// When its hub last heard from the kubelet.
     pub last_attempt: Ms,
-    last_attempt_at_boot: Ms,
+    /// The last such time that a peer could learn of. A hub in a crash loop may end between two calls.
+    pub last_proof: Ms,
     pub clock_error_days: i64,
+    pub clock_has_jumped: bool,
     pub belief: Belief,
     pub power_lost: Ms,
     pub reports: Option<Reports>,
@@ -57,6 +64,19 @@ pub struct Edge {
 }
 
 impl Edge {
+    pub fn new(is_hubless: bool) -> Self {
+        Self {
+            is_hubless,
+            ..Self::default()
+        }
+    }
+
+    /// Whether its hub runs and has `name` on its roster.
+    pub fn knows(&self, name: &NodeName) -> bool {
+        let roster = self.hub.as_ref().and_then(PoolHub::roster);
+        roster.is_some_and(|roster| roster.member(name).is_some())
+    }
+
     /// The hub's monotonic clock, which starts with each run.
     pub fn clock(&self, now: Ms) -> Moment {
         moment(now - self.booted)
@@ -71,14 +91,14 @@ impl Edge {
     }
 
     pub fn is_alive(&self, now: Ms) -> bool {
-        self.hub_runs(now) && !self.kubelet_dead
+        (self.is_hubless || self.hub_runs(now)) && self.kubelet_answers()
     }
 }
 
 impl World {
     pub fn start_hub(&mut self, node: usize) {
         let edge = &mut self.edges[node];
-        if edge.hub.is_some() || edge.powered_off {
+        if edge.hub.is_some() || edge.powered_off || edge.is_hubless {
             return;
         }
         let logger = slog::Logger::root(slog::Discard, slog::o!());
@@ -92,7 +112,6 @@ impl World {
         ));
         edge.reports = Some(Reports::new(self.names[node].clone(), self.rng.u64(1..)));
         edge.booted = self.now;
-        edge.last_attempt_at_boot = edge.last_attempt;
         edge.belief = Belief::default();
         let phase = self.rng.u64(..200);
         self.tell(node, phase, EdgeEvent::Tick);
@@ -100,10 +119,6 @@ impl World {
 
     pub fn stop_hub(&mut self, node: usize) {
         let edge = &mut self.edges[node];
-        // One turn of a crash loop ends between two roll calls, and earns no new reprieve.
-        if edge.hub.is_some() && self.now - edge.booted < SECOND {
-            edge.last_attempt = edge.last_attempt_at_boot;
-        }
         edge.hub = None;
         edge.run += 1;
         edge.frozen_until = 0;
@@ -150,6 +165,10 @@ impl World {
                     call.nonce,
                     hub.handle_call(now, &self.names[from], call),
                 );
+                let edge = &mut self.edges[node];
+                if edge.last_attempt >= edge.booted {
+                    edge.last_proof = edge.last_attempt;
+                }
                 if self.edges[from].run == callers_run {
                     self.transmit(node, from, reply);
                 }
@@ -167,7 +186,7 @@ impl World {
 
     fn carry_out(&mut self, node: usize, output: Output) {
         let (to, event) = match output {
-            Output::Save(saved) => return self.edges[node].disk = saved,
+            Output::Save(saved) => return self.save(node, saved),
             Output::Renew(delegation) => return self.start_delegation(node, delegation),
             Output::Call(..) if self.planted(Plant::NoStandIn) && !self.leads(node) => return,
             Output::Call(to, call) => (to, EdgeEvent::Call(node, self.edges[node].run, call)),
@@ -175,6 +194,15 @@ impl World {
         };
         if let Some(to) = self.index_of(to.as_str()) {
             self.transmit(node, to, event);
+        }
+    }
+
+    fn save(&mut self, node: usize, saved: Option<Saved>) {
+        let (forgets, edge) = (self.planted(Plant::ForgetsVotes), &mut self.edges[node]);
+        let epoch = (edge.hub.as_ref().and_then(PoolHub::roster)).map(|roster| roster.epoch());
+        let is_of_same_roster = std::mem::replace(&mut edge.saved_epoch, epoch) == epoch;
+        if !(forgets && is_of_same_roster) {
+            edge.disk = saved;
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::api::POOLS;
 use super::bad_links::Link;
+use super::control_plane::Outage;
 use super::world::{Event, Ms, SECOND, World};
 
 #[derive(Clone, Copy, Debug)]
@@ -12,9 +13,14 @@ pub enum Fault {
     Heal(usize),
     Slow(usize, bool),
     Link(usize, Link),
-    FreezeEtcd,
-    /// After this long.
-    ThawEtcd(Ms),
+    Outage(Outage),
+    OutageEnds,
+    BackUpEtcd,
+    RestoreEtcd,
+    /// An admission policy refuses updates to one of the node's pods, or no longer does.
+    RefusePod(usize, bool),
+    /// The peer port of this node is closed, or that of none.
+    Firewall(Option<usize>),
     PowerOff(usize),
     PowerOn(usize),
     KillHub(usize),
@@ -39,17 +45,15 @@ pub enum Fault {
 }
 
 impl World {
-    /// Schedules the faults, and says when the run ends.
-    pub fn plan_faults(&mut self) -> Ms {
-        let interval = self.timings.interval;
-        let (start, span) = (interval + 12 * SECOND, 8 * interval + 80 * SECOND);
+    /// Schedules faults by the seed. Now and then they begin before the pool has formed.
+    pub fn plan_faults(&mut self) {
+        let span = 8 * self.timings.interval + 80 * SECOND;
+        let start = self.timings.formed() * u64::from(self.rng.u8(..10) > 0);
         for _ in 0..self.rng.usize(1..=14) {
             let at = start + self.rng.u64(..span * 2 / 3);
             self.after(at, Event::Fault(Fault::Any));
         }
-        self.after(start + span, Event::Fault(Fault::EndAll));
-        self.promise.faults_end = start + span;
-        start + span + 2 * interval + 22 * SECOND
+        self.faults_end = start + span;
     }
 
     /// Starts `fault` now and `end` after `span`, or leaves that to [`Fault::EndAll`].
@@ -66,10 +70,10 @@ impl World {
         let node = leader.unwrap_or(self.rng.usize(..size));
         let longest = [3, 15, 60, 200][self.rng.usize(..4)] * SECOND;
         let span = self.rng.u64(100..longest);
-        if self.has_bad_links && self.rng.bool() {
+        if self.setup.has_bad_links && self.rng.bool() {
             return self.draw_bad_link(node, span);
         }
-        match self.rng.u8(..27) {
+        match self.rng.u8(..32) {
             0..5 => self.during(span, Fault::Cut(node), Fault::Heal(node)),
             5..8 => self.cut_nearly_all(node, span),
             8..11 => self.during(span, Fault::PowerOff(node), Fault::PowerOn(node)),
@@ -108,8 +112,17 @@ impl World {
             19 => self.during(span, Fault::RoughLan(true), Fault::RoughLan(false)),
             20 => self.during(span, Fault::Slow(node, true), Fault::Slow(node, false)),
             21 => self.flap(node),
-            24.. => self.during(span, Fault::Probe(node), Fault::Probe(node)),
-            _ if !self.promise.controller_has_rested(self.now) => {}
+            24..27 => self.during(span, Fault::Probe(node), Fault::Probe(node)),
+            27 => self.during(
+                span,
+                Fault::RefusePod(node, true),
+                Fault::RefusePod(node, false),
+            ),
+            28 => self.during(span, Fault::Firewall(Some(node)), Fault::Firewall(None)),
+            29 => self.during(span, Fault::Outage(Outage::Unreachable), Fault::OutageEnds),
+            _ if !self.truth.controller_has_rested(self.now) => {}
+            30 => self.during(span, Fault::Outage(Outage::AllFrozen), Fault::OutageEnds),
+            31 => self.during(span, Fault::BackUpEtcd, Fault::RestoreEtcd),
             22 => self.during(
                 span.min(5 * SECOND),
                 Fault::KillController,
@@ -146,7 +159,7 @@ impl World {
     }
 
     pub fn inject(&mut self, fault: Fault) {
-        if self.now >= self.promise.faults_end && !matches!(fault, Fault::EndAll) {
+        if self.now >= self.faults_end && !matches!(fault, Fault::EndAll) {
             return;
         }
         if !matches!(fault, Fault::Any) {
@@ -154,9 +167,8 @@ impl World {
             self.trace(format_args!("FAULT {fault:?}"));
         }
         if !matches!(fault, Fault::Any | Fault::PowerOff(_) | Fault::Probe(_)) {
-            self.promise.last_upset = self.promise.last_upset.max(self.now);
+            self.truth.last_upset = self.truth.last_upset.max(self.now);
         }
-        self.promise.moved |= matches!(fault, Fault::Move(..));
         let size = self.names.len();
         match fault {
             Fault::Probe(node) => self.edges[node].backend.toggle(),
@@ -165,8 +177,13 @@ impl World {
             Fault::Heal(node) => self.edges[node].cut = false,
             Fault::Slow(node, slow) => self.edges[node].slow = slow,
             Fault::Link(node, link) => self.edges[node].link = link,
-            Fault::FreezeEtcd => self.edges.iter_mut().for_each(|it| it.etcd_frozen = true),
-            Fault::ThawEtcd(frozen_for) => self.thaw_etcd(frozen_for),
+            Fault::Outage(outage) => self.begin_outage(outage),
+            Fault::OutageEnds => self.end_outage(),
+            Fault::BackUpEtcd => self.back_up(),
+            Fault::RestoreEtcd if self.truth.controller_has_rested(self.now) => self.restore(),
+            Fault::RestoreEtcd => {}
+            Fault::RefusePod(node, refuses) => self.edges[node].refuses_pod = refuses,
+            Fault::Firewall(node) => self.lan.firewalled = node,
             Fault::PowerOff(node) => {
                 if !std::mem::replace(&mut self.edges[node].powered_off, true) {
                     self.edges[node].power_lost = self.now;
@@ -180,18 +197,21 @@ impl World {
             Fault::KillHub(node) => self.stop_hub(node),
             Fault::StartHub(node) => self.start_hub(node),
             Fault::FreezeHub(node, span) => {
-                let until = (self.now + span).min(self.promise.faults_end);
-                self.promise.last_upset = self.promise.last_upset.max(until);
+                let until = (self.now + span).min(self.faults_end);
+                self.truth.last_upset = self.truth.last_upset.max(until);
                 self.edges[node].frozen_until = self.edges[node].frozen_until.max(until);
             }
             Fault::WipeDisk(node) => {
                 self.stop_hub(node);
                 self.edges[node].disk = None;
                 self.edges[node].certified = false;
-                self.promise.votes_forgotten = true;
+                self.promise.disk_wiped(node);
             }
             Fault::KubeletDead(node, dead) => self.edges[node].kubelet_dead = dead,
-            Fault::ClockError(node, days) => self.edges[node].clock_error_days = days,
+            Fault::ClockError(node, days) => {
+                let edge = &mut self.edges[node];
+                (edge.clock_error_days, edge.clock_has_jumped) = (days, true);
+            }
             Fault::Move(node, pool) => self.write_node(node, |object| object.pool = pool),
             Fault::SplitLan(sides) => {
                 let pairs = (0..size).flat_map(|a| (0..size).map(move |b| (a, b)));
@@ -210,7 +230,8 @@ impl World {
     }
 
     fn end_all(&mut self) {
-        self.thaw_etcd(Ms::MAX);
+        self.end_outage();
+        self.lan.firewalled = None;
         self.lan.rejoin();
         self.lan.rough = false;
         self.controller.standby = false;
@@ -219,7 +240,7 @@ impl World {
         }
         for node in 0..self.names.len() {
             let edge = &mut self.edges[node];
-            edge.link = Link::Sound;
+            (edge.link, edge.is_hubless, edge.refuses_pod) = (Link::Sound, false, false);
             (edge.cut, edge.slow, edge.powered_off, edge.kubelet_dead) =
                 (false, false, false, false);
             self.start_hub(node);

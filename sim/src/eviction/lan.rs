@@ -8,15 +8,18 @@ pub struct Lan {
     /// When a roll call or its answer was last lost between each pair.
     last_loss: Vec<Ms>,
     pub rough: bool,
+    /// This node's peer port is closed both ways. Its kubelet's is not.
+    pub firewalled: Option<usize>,
 }
 
 impl Lan {
-    pub fn new(size: usize) -> Self {
+    pub fn new(size: usize, firewalled: Option<usize>) -> Self {
         Self {
             size,
             blocked: vec![false; size * size],
             last_loss: vec![0; size * size],
             rough: false,
+            firewalled,
         }
     }
 
@@ -32,7 +35,16 @@ impl Lan {
         !self.blocked.contains(&true)
     }
 
+    pub fn has_open_port(&self, node: usize) -> bool {
+        self.firewalled != Some(node)
+    }
+
+    /// Whether two hubs can talk.
     pub fn joins(&self, a: usize, b: usize) -> bool {
+        self.is_wired(a, b) && self.has_open_port(a) && self.has_open_port(b)
+    }
+
+    pub fn is_wired(&self, a: usize, b: usize) -> bool {
         !self.blocked[a * self.size + b] && !self.blocked[b * self.size + a]
     }
 
@@ -47,7 +59,10 @@ impl Lan {
         roll_call: bool,
         rng: &mut fastrand::Rng,
     ) -> Option<Ms> {
-        if self.blocked[from * self.size + to] {
+        if self.blocked[from * self.size + to]
+            || !self.has_open_port(from)
+            || !self.has_open_port(to)
+        {
             return None;
         }
         if !self.rough {

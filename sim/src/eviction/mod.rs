@@ -3,19 +3,30 @@
 
 mod api;
 mod bad_links;
+mod control_plane;
 mod controller;
+mod earshot;
 mod edge;
 mod faults;
 mod lan;
 mod promise;
+mod roster;
 mod routing;
+mod scenarios;
+mod setup;
 mod stock;
 #[cfg(test)]
 mod tests;
+mod truth;
 mod uplink;
+mod watches;
 mod world;
 
 use std::fmt;
+
+pub use scenarios::{Scenario, scenarios};
+use setup::Setup;
+use world::World;
 
 /// A defect put between the cores and the world, to show that the checks can fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -44,6 +55,28 @@ pub enum Plant {
     NoKnock,
     /// On bad links: the kubelet gets the cloud's errors, and its gets are no proof of life.
     ErrorsReachKubelet,
+    /// The controller finds every node of a dark pool lost.
+    DarkIsLost,
+    /// Every member is a witness against every other, whether or not it could hear it.
+    NoMesh,
+    /// Time limits end holds although all sites went dark together.
+    NoBrake,
+    /// The stock controller may give up any node.
+    NoVouching,
+    /// The controller does not notice that the API server was away.
+    NoGap,
+    /// The controller does not list again after a restore of etcd.
+    NoRelist,
+    /// The controller sets no taint of its own.
+    NoOwnTaints,
+    /// The controller's renewals arrive five seconds late.
+    LateLastResort,
+    /// The controller takes every unready pod for one that a controller made so.
+    ReadiesAll,
+    /// A hub saves its roster, and not its votes.
+    ForgetsVotes,
+    /// The controller leaves its record on a node that is back.
+    KeepsRecord,
 }
 
 /// What a run did, so that a run in which nothing happened is not taken for a proof.
@@ -63,6 +96,10 @@ pub struct Tally {
     pub longest_lease_gap_ms: u64,
     /// At production timings, the longest that a powered-off node kept its endpoints, in ms.
     pub slowest_endpoints_ms: u64,
+    /// The time of all nodes together, in ms.
+    pub node_ms: u64,
+    /// How much of that a check let a node off, in ms.
+    pub exempt_node_ms: u64,
     /// A hash of the events' times and order, which a replay must repeat.
     pub digest: u64,
 }
@@ -77,6 +114,8 @@ impl Tally {
         self.evictions += other.evictions;
         self.longest_lease_gap_ms = self.longest_lease_gap_ms.max(other.longest_lease_gap_ms);
         self.slowest_endpoints_ms = self.slowest_endpoints_ms.max(other.slowest_endpoints_ms);
+        self.node_ms += other.node_ms;
+        self.exempt_node_ms += other.exempt_node_ms;
         self.digest ^= other.digest;
     }
 }
@@ -98,6 +137,8 @@ pub enum Guarantee {
     Recovery,
     /// A hub's endpoints follow the site's deaths and pod reports, and then the cloud again.
     SiteRouting,
+    /// A healthy node stays Ready, and an absent one is closed to new pods in time.
+    NodeStatus,
 }
 
 /// A broken guarantee.
@@ -130,12 +171,23 @@ impl fmt::Display for Violation {
 
 /// Runs one seed. With `trace`, it prints each fault and each write.
 pub fn run(seed: u64, plant: Option<Plant>, trace: bool) -> Result<Tally, Violation> {
-    world::World::new(seed, plant, trace).run()
+    run_drawn(seed, false, plant, trace)
 }
 
 /// The same, with links that are bad but not cut among the faults, and a frozen etcd.
 pub fn run_on_bad_links(seed: u64, plant: Option<Plant>, trace: bool) -> Result<Tally, Violation> {
-    let mut world = world::World::new(seed, plant, trace);
-    world.has_bad_links = true;
+    run_drawn(seed, true, plant, trace)
+}
+
+fn run_drawn(
+    seed: u64,
+    bad_links: bool,
+    plant: Option<Plant>,
+    trace: bool,
+) -> Result<Tally, Violation> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let setup = Setup::draw(bad_links, &mut rng);
+    let mut world = World::new(seed, rng, setup, plant, trace);
+    world.plan_faults();
     world.run()
 }

@@ -160,7 +160,7 @@ impl World {
         if !edge.hub_runs(self.now)
             || !edge.certified
             || (!edge.is_cut()
-                && self.promise.last_upset + 30 * SECOND < self.now
+                && self.truth.last_upset + 30 * SECOND < self.now
                 && self.rng.u8(..8) > 0)
         {
             return;
@@ -183,10 +183,11 @@ impl World {
         }
         let roster = watcher.hub.as_ref()?.roster()?;
         let same_roster = edge.disk.is_some()
-            && !self.promise.moved
+            && !self.is_stranger(node)
+            && !self.is_stranger(observer)
             && roster.member(&self.names[node]).is_some();
-        let calm_for = self.now.saturating_sub(self.promise.last_upset);
-        if !same_roster || self.lan.rough || !self.lan.is_whole() {
+        let calm_for = self.now.saturating_sub(self.truth.last_upset);
+        if !same_roster || self.lan.rough || !self.lan.is_whole() || self.lan.firewalled.is_some() {
             return None;
         }
         let serves_itself = served[observer] == (Fate::Kept, true)

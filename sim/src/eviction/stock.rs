@@ -1,6 +1,6 @@
 //! The stock node lifecycle controller, taint eviction and scheduler, as measured on Kubernetes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use holdfast_core::policy::{NodeReady, PodReady};
 
@@ -15,6 +15,10 @@ pub struct Stock {
     heard: Vec<(i64, Ms)>,
     /// When each pod under a taint is evicted.
     due: BTreeMap<u32, Ms>,
+    /// The nodes that wait for their taints, and for each node whether it has had its turn.
+    queue: VecDeque<usize>,
+    had_turn: Vec<bool>,
+    next_turn: Ms,
 }
 
 impl Stock {
@@ -22,7 +26,15 @@ impl Stock {
         Self {
             heard: vec![(0, 0); size],
             due: BTreeMap::new(),
+            queue: VecDeque::new(),
+            had_turn: vec![false; size],
+            next_turn: 0,
         }
+    }
+
+    /// As after a restart of the controller manager, any `renewTime` counts.
+    pub fn forget(&mut self, node: usize) {
+        self.heard[node].0 = 0;
     }
 
     /// A kubelet has posted its node's status.
@@ -33,23 +45,46 @@ impl Stock {
 
 impl World {
     pub fn stock_step(&mut self) {
-        let disrupted = self.zone_is_disrupted();
+        self.taint_in_turn();
         for node in 0..self.names.len() {
             self.monitor(node);
-            let object = &self.api.nodes[node];
+            let (object, stock) = (&self.api.nodes[node], &mut self.stock);
             let ready = object.ready == NodeReady::True;
             // The taint controller lags the condition by a step or a few.
-            if object.tainted == ready && (ready || !disrupted) && self.rng.bool() {
-                self.write_node(node, |object| object.tainted = !ready);
+            if ready {
+                stock.queue.retain(|it| *it != node);
+                stock.had_turn[node] = false;
+                if object.tainted && self.rng.bool() {
+                    self.write_node(node, |object| object.tainted = false);
+                }
+            } else if !(stock.queue.contains(&node) || (stock.had_turn[node] && object.tainted)) {
+                stock.queue.push_back(node);
             }
             self.evict(node);
             let object = &self.api.nodes[node];
             if ready
                 && !object.tainted
+                && !object.closed
                 && object.pods.len() < PODS_PER_NODE
                 && self.is_connected(node)
             {
                 self.schedule_pod(node);
+            }
+        }
+    }
+
+    /// Each NotReady node takes a turn, also one that has its taint already.
+    fn taint_in_turn(&mut self) {
+        while self.now >= self.stock.next_turn
+            && !self.stock.queue.is_empty()
+            && !self.zone_is_disrupted()
+            && let Some(node) = self.stock.queue.pop_front()
+        {
+            let object = &self.api.nodes[node];
+            self.stock.next_turn = self.now + self.setup.taint_pause;
+            self.stock.had_turn[node] = true;
+            if object.ready != NodeReady::True && !object.tainted {
+                self.write_node(node, |object| object.tainted = true);
             }
         }
     }
@@ -78,6 +113,7 @@ impl World {
         // Pods are marked only as a node leaves Ready, never on one that has left it before.
         if self.now - *heard > self.timings.node_grace
             && self.api.nodes[node].ready == NodeReady::True
+            && !self.controller_vouches_for(node)
         {
             self.write_node(node, |object| object.ready = NodeReady::Unknown(None));
             self.write_pods(node, |pod| {

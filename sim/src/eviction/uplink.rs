@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use holdfast_core::policy::{NodeReady, PodReady, Renewer};
+use holdfast_core::policy::{HubSign, NodeReady, PodReady, Renewer};
 use holdfast_core::pool::{Access, Attempt, Delegation, Outcome};
 
 use super::Plant;
 use super::bad_links::Link;
 use super::edge::EdgeEvent;
 use super::stock::replace_readiness;
-use super::world::{Event, Ms, SECOND, World};
+use super::world::{CLOUD_STEP, Event, Ms, SECOND, World};
 
 /// A hub gives up on its uplink this long after a request went unanswered.
-const GIVE_UP: Ms = 4 * SECOND;
+pub const GIVE_UP: Ms = 4 * SECOND;
 
 /// What a hub knows of the cloud.
 #[derive(Default)]
@@ -27,8 +27,18 @@ pub struct Belief {
     renewing: bool,
 }
 
+/// A kubelet's renewal on its way up.
+pub struct OwnRenewal {
+    node: usize,
+    /// The run of the hub that sent it.
+    run: u32,
+    by: Renewer,
+    sign: HubSign,
+}
+
 pub enum CloudEvent {
-    RenewalArrives(Renewer),
+    RenewalStored,
+    RenewalConflicted,
     RenewalRepeated,
     RenewalUnanswered,
     Unanswered,
@@ -76,13 +86,37 @@ impl World {
         }
         let (edge, interval) = (&self.edges[node], self.timings.interval);
         let tries = !edge.kubelet_dead || self.planted(Plant::ImmortalKubelet);
-        if !tries || !edge.hub_runs(self.now) || edge.belief.renewing {
+        let is_served = edge.hub_runs(self.now) || (edge.is_hubless && edge.kubelet_answers());
+        if !tries || !is_served || edge.belief.renewing {
             let pause = self.rng.u64(200..2 * SECOND);
             return self.after(pause, Event::Kubelet(node));
         }
+        if edge.is_hubless && self.is_api_late() {
+            return self.after(CLOUD_STEP, Event::Kubelet(node));
+        }
         let pause = interval + self.rng.u64(..interval / 25);
         self.after(pause, Event::Kubelet(node));
+        if self.edges[node].is_hubless {
+            return self.renew_without_hub(node);
+        }
         self.send_renewal(node);
+    }
+
+    /// With no hub to change them, the lease keeps its annotations.
+    fn renew_without_hub(&mut self, node: usize) {
+        let is_probed = self.api.leases[node].is_probed;
+        let by = Renewer::Own {
+            witness: !is_probed,
+            alive_peers: Vec::new(),
+        };
+        if !self.edges[node].is_silenced() {
+            let sign = if is_probed {
+                HubSign::Carried
+            } else {
+                HubSign::None
+            };
+            self.store_renewal(node, by, sign);
+        }
     }
 
     fn send_renewal(&mut self, node: usize) {
@@ -100,19 +134,30 @@ impl World {
             witness: said.abstention.is_none(),
             alive_peers: said.alive.iter().map(ToString::to_string).collect(),
         };
+        let sign = HubSign::Reports(hub.hearing(edge.clock(self.now)));
+        let arrival = Event::Renewal(OwnRenewal {
+            node,
+            run: edge.run,
+            by,
+            sign,
+        });
         self.report_attempt(node, Outcome::Pending);
-        let arrival = CloudEvent::RenewalArrives(by);
         if let Link::Crawls(round_trip) = self.edges[node].link {
             // The hub answers the kubelet in time, and the renewal goes on without it.
             self.edges[node].belief.renewing = false;
-            return self.tell(node, round_trip / 2, EdgeEvent::Cloud(arrival));
+            return self.after(round_trip / 2, arrival);
         }
-        self.ask(node, arrival);
+        let delay = self.round_trip(node);
+        self.after(delay, arrival);
     }
 
     fn report_attempt(&mut self, node: usize, outcome: Outcome) {
-        let edge = &mut self.edges[node];
+        let (is_immortal, edge) = (self.planted(Plant::ImmortalKubelet), &mut self.edges[node]);
         edge.belief.renewing = outcome == Outcome::Pending;
+        // A request ends with the connection that it came on.
+        if edge.kubelet_dead && !is_immortal {
+            return;
+        }
         edge.last_attempt = self.now;
         let attempt = Attempt {
             at: edge.clock(self.now),
@@ -125,28 +170,39 @@ impl World {
         }
     }
 
-    fn renewal_arrives(&mut self, node: usize, by: Renewer) {
+    pub fn renewal_arrives(&mut self, renewal: OwnRenewal) {
+        if self.is_api_late() {
+            return self.after(CLOUD_STEP, Event::Renewal(renewal));
+        }
+        let OwnRenewal {
+            node,
+            run,
+            by,
+            sign,
+        } = renewal;
         let failing = self.time_to_fail(node);
-        let (edge, lease) = (&mut self.edges[node], &self.api.leases[node]);
-        if edge.is_silenced() {
-            return self.tell(
-                node,
-                failing,
-                EdgeEvent::Cloud(CloudEvent::RenewalUnanswered),
-            );
-        }
+        let (edge, version) = (&mut self.edges[node], self.api.leases[node].version);
         let is_patch = matches!(edge.link, Link::Crawls(_));
-        let held = std::mem::replace(&mut edge.belief.lease_version, lease.version);
-        if held != lease.version && !is_patch {
-            self.report_attempt(node, Outcome::NotStored);
-            self.edges[node].belief.renewing = true;
-            return self.ask(node, CloudEvent::RenewalRepeated);
-        }
-        edge.belief.lease_version += 1;
+        let (delay, answer) = if edge.is_silenced() {
+            (failing, CloudEvent::RenewalUnanswered)
+        } else if std::mem::replace(&mut edge.belief.lease_version, version) != version && !is_patch
+        {
+            (0, CloudEvent::RenewalConflicted)
+        } else {
+            edge.belief.lease_version += 1;
+            self.store_renewal(node, by, sign);
+            (0, CloudEvent::RenewalStored)
+        };
+        self.after(delay, Event::Edge(node, run, EdgeEvent::Cloud(answer)));
+    }
+
+    fn store_renewal(&mut self, node: usize, by: Renewer, sign: HubSign) {
+        let lease = &mut self.api.leases[node];
         // The proxy never lets the time go back.
-        let time = edge.wall_clock_micros(self.now).max(lease.time + 1);
+        let time = (self.edges[node].wall_clock_micros(self.now)).max(lease.time + 1);
+        lease.is_probed = sign == HubSign::Carried;
+        lease.sign = sign;
         self.write_lease(node, time, by);
-        self.report_attempt(node, Outcome::Stored);
         if self.api.nodes[node].ready != NodeReady::True {
             self.stock.hear(self.now, node);
             self.write_node(node, |object| object.ready = NodeReady::True);
@@ -193,7 +249,7 @@ impl World {
         edge.belief.asking = false;
         if !edge.certified {
             // Getting a certificate takes the controller, and some round trips.
-            self.promise.last_upset = self.promise.last_upset.max(self.now);
+            self.truth.last_upset = self.truth.last_upset.max(self.now);
             let asked = *edge.belief.certificate_asked.get_or_insert(self.now);
             edge.certified =
                 self.controller.running && self.now - asked > self.rng.u64(SECOND..12 * SECOND);
@@ -237,9 +293,21 @@ impl World {
     }
 
     pub fn handle_cloud(&mut self, node: usize, event: CloudEvent) {
+        let is_request = matches!(
+            event,
+            CloudEvent::RosterRead | CloudEvent::LeaseRead(_) | CloudEvent::DelegationArrives(..)
+        );
+        if is_request && self.is_api_late() {
+            return self.tell(node, CLOUD_STEP, EdgeEvent::Cloud(event));
+        }
         let (failing, edge) = (self.time_to_fail(node), &mut self.edges[node]);
         match event {
-            CloudEvent::RenewalArrives(by) => self.renewal_arrives(node, by),
+            CloudEvent::RenewalStored => self.report_attempt(node, Outcome::Stored),
+            CloudEvent::RenewalConflicted => {
+                self.report_attempt(node, Outcome::NotStored);
+                self.edges[node].belief.renewing = true;
+                self.ask(node, CloudEvent::RenewalRepeated);
+            }
             CloudEvent::RenewalRepeated => self.send_renewal(node),
             CloudEvent::RosterRead => self.roster_read(node),
             CloudEvent::RenewalUnanswered => {

@@ -9,12 +9,16 @@ use holdfast_core::Moment;
 use holdfast_core::pool::NodeName;
 
 use super::api::Api;
+use super::control_plane::ControlPlane;
 use super::controller::{Controller, ControllerEvent};
 use super::edge::{Edge, EdgeEvent};
 use super::faults::Fault;
 use super::lan::Lan;
 use super::promise::Promise;
+use super::setup::{Setup, Timings};
 use super::stock::Stock;
+use super::truth::Truth;
+use super::uplink::OwnRenewal;
 use super::{Guarantee, Plant, Tally, Violation};
 
 /// Virtual time, in milliseconds.
@@ -27,31 +31,12 @@ pub fn moment(ms: Ms) -> Moment {
     Moment::after_origin(Duration::from_millis(ms))
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Timings {
-    pub interval: Ms,
-    pub node_grace: Ms,
-    pub toleration_seconds: i64,
-}
-
-impl Timings {
-    pub const COMPRESSED: Self = Self {
-        interval: 2 * SECOND,
-        node_grace: 20 * SECOND,
-        toleration_seconds: 5,
-    };
-    /// Tolerations are shorter than Kubernetes' 300 s, which only makes a wrong eviction easier.
-    pub const PRODUCTION: Self = Self {
-        interval: 10 * SECOND,
-        node_grace: 50 * SECOND,
-        toleration_seconds: 15,
-    };
-}
-
 pub enum Event {
     /// For one run of one node's hub; dropped if that run has ended.
     Edge(usize, u32, EdgeEvent),
     Kubelet(usize),
+    /// It arrives, whatever has become of the hub that sent it.
+    Renewal(OwnRenewal),
     Controller(ControllerEvent),
     CloudStep,
     Fault(Fault),
@@ -89,13 +74,16 @@ pub struct World {
     pub rng: fastrand::Rng,
     pub timings: Timings,
     pub plant: Option<Plant>,
-    pub has_bad_links: bool,
+    pub setup: Setup,
+    pub faults_end: Ms,
     pub names: Vec<NodeName>,
     pub edges: Vec<Edge>,
     pub lan: Lan,
     pub api: Api,
     pub stock: Stock,
     pub controller: Controller,
+    pub control_plane: ControlPlane,
+    pub truth: Truth,
     pub promise: Promise,
     pub tally: Tally,
     agenda: Agenda,
@@ -105,32 +93,33 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, plant: Option<Plant>, trace: bool) -> Self {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let timings = if rng.u8(..3) == 0 {
-            Timings::PRODUCTION
-        } else {
-            Timings::COMPRESSED
-        };
-        let size = match rng.u16(..1000) {
-            0 => rng.usize(20..=100),
-            1..200 => rng.usize(6..=9),
-            _ => rng.usize(1..=5),
-        };
+    pub fn new(
+        seed: u64,
+        rng: fastrand::Rng,
+        setup: Setup,
+        plant: Option<Plant>,
+        trace: bool,
+    ) -> Self {
+        let (Setup { size, timings, .. }, api) = (setup, Api::new(&setup));
         Self {
             now: 0,
             timings,
             plant,
-            has_bad_links: false,
+            setup,
+            faults_end: 0,
             names: (0..size)
                 .map(|node| format!("n{node:02}").as_str().into())
                 .collect(),
-            edges: (0..size).map(|_| Edge::default()).collect(),
-            lan: Lan::new(size),
-            api: Api::new(size, timings, &mut rng),
+            edges: (0..size)
+                .map(|node| Edge::new(setup.hubless == Some(node)))
+                .collect(),
+            lan: Lan::new(size, setup.firewalled),
+            truth: Truth::new(api.nodes.iter().map(|node| node.pool)),
+            api,
+            control_plane: ControlPlane::default(),
             stock: Stock::new(size),
             controller: Controller::default(),
-            promise: Promise::new(size),
+            promise: Promise::default(),
             tally: Tally::default(),
             agenda: Agenda::default(),
             rng,
@@ -140,9 +129,10 @@ impl World {
         }
     }
 
+    /// Runs the faults that have been planned, ends them, and gives the world time to recover.
     pub fn run(mut self) -> Result<Tally, Violation> {
         let (size, timings) = (self.names.len(), self.timings);
-        self.trace(format_args!("{size} nodes, {timings:?}"));
+        self.trace(format_args!("{:?}", self.setup));
         self.start_controller();
         for node in 0..size {
             self.start_hub(node);
@@ -150,7 +140,8 @@ impl World {
             self.after(phase, Event::Kubelet(node));
         }
         self.after(CLOUD_STEP, Event::CloudStep);
-        let end = self.plan_faults();
+        self.after(self.faults_end, Event::Fault(Fault::EndAll));
+        let end = self.faults_end + 2 * timings.interval + 22 * SECOND;
         while let Some((at, number, event)) = self.agenda.pop().filter(|(at, ..)| *at <= end) {
             self.now = at;
             self.tally.steps += 1;
@@ -171,12 +162,15 @@ impl World {
         match event {
             Event::Edge(node, run, event) => self.handle_edge(node, run, event),
             Event::Kubelet(node) => self.kubelet_renews(node),
+            Event::Renewal(renewal) => self.renewal_arrives(renewal),
             Event::Controller(event) => self.handle_controller(event),
             Event::Fault(fault) => self.inject(fault),
             Event::CloudStep => {
                 self.after(CLOUD_STEP, Event::CloudStep);
                 self.survey();
-                if !self.is_etcd_frozen() {
+                self.count_exemptions();
+                self.time_election_round();
+                if !self.is_api_away() {
                     self.stock_step();
                     self.controller_step();
                 }
