@@ -64,11 +64,17 @@ impl Judge {
 
     /// A node appeared or changed.
     pub fn handle_node(&mut self, now: Moment, node: &str, facts: NodeFacts) {
-        if self.trails.get(node).and_then(Trail::pool) != facts.pool.as_deref() {
+        let known = self.trails.get(node).and_then(|trail| trail.facts.as_ref());
+        let has_moved = known.is_some_and(|known| known.pool != facts.pool);
+        if has_moved {
             self.leave_pool(node);
         }
         if let Some(pool) = &facts.pool {
             if let Some(mesh) = self.meshes.get_mut(pool) {
+                // What was recalled of it is from an earlier stay.
+                if has_moved {
+                    mesh.leave(node);
+                }
                 mesh.join(node);
             }
             let members = self.members.entry(pool.clone()).or_default();
@@ -261,7 +267,7 @@ impl Judge {
         };
         for peer in alive_peers.iter().filter(|peer| members.contains(*peer)) {
             if let Some(trail) = self.trails.get_mut(peer) {
-                trail.handle_life(now);
+                trail.handle_named_alive(now);
             }
         }
         for peer in members {

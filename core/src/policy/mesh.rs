@@ -128,6 +128,13 @@ impl Mesh {
             HubSign::Reports(hearing) => hearing.marks_of(members.iter().map(String::as_str)),
             _ => None,
         };
+        // All members are known, so any other that was recalled has left while no controller ran.
+        if marks.is_some() && self.ears.len() > members.len() {
+            let gone = self.ears.keys().filter(|name| !members.contains(*name));
+            Vec::from_iter(gone.cloned())
+                .iter()
+                .for_each(|name| self.leave(name));
+        }
         let is_mute = self.is_mute(node);
         for (seat, peer) in members.iter().enumerate().filter(|(_, it)| *it != node) {
             let mark = marks.and_then(|it| it.get(seat));

@@ -109,6 +109,12 @@ fn verdict_races() -> Vec<Scenario> {
             (0, Move(0, None)), (0, Link(0, Errs)), (0, Link(1, Errs)), (18, Cut(0)), (19, Cut(1)), (22, Outage(EtcdFrozen)),
             (30, Link(0, Sound)), (30, Link(1, Sound)), (35, Move(0, Some(0))), (37, Heal(0)), (37, Heal(1)), (50, OutageEnds),
         ]),
+        scenario("pooled-while-the-controller-is-down", compressed(3), &[
+            (0, Move(1, None)), (10, Cut(1)), (28, KillController), (32, Move(1, Some(0))), (33, StartController),
+        ]),
+        scenario("left-unseen-and-back", on_bad_links(compressed(3)), &[
+            (0, KillController), (1, Move(2, Some(1))), (4, StartController), (8, Cut(0)), (8, Cut(1)), (20, Link(2, DropsLarge)), (28, Move(2, Some(0))),
+        ]),
         scenario("lost-and-back-for-one-renewal", compressed(3), &[(0, PowerOff(1)), (18, PowerOn(1)), (21, Cut(1))]),
         scenario("back-cut-again-and-handed-over", production(3), &[
             (0, KubeletDead(1, true)), (33, Cut(1)), (34, HandOver(true)), (35, KubeletDead(1, false)), (42, HandOver(false)),

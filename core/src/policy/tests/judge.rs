@@ -405,7 +405,7 @@ fn a_cloud_that_keeps_stumbling_does_not_leave_a_dark_node_open() {
         court.judge.handle_gap(at(second));
         (second, court.run(second, None, None))
     });
-    assert_eq!(verdicts.find(|(_, it)| *it == DARK), Some((181, DARK)));
+    assert_eq!(verdicts.find(|(_, it)| *it == DARK), Some((176, DARK)));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::at;
 use super::judge::{member, own, renewal};
 use crate::hearing::{Heard, Hearing};
-use crate::policy::{DeafPair, Deafness, Hold, HubSign, Judge, Loss, Renewer, Verdict};
+use crate::policy::{DeafPair, Deafness, Hold, HubSign, Judge, Loss, NodeFacts, Renewer, Verdict};
 
 const DEAD: Verdict = Verdict::Lost(Loss::Dead);
 const DARK: Verdict = Verdict::Held(Hold::PoolDisconnected);
@@ -115,4 +115,14 @@ fn a_silence_counts_from_when_the_peer_could_hear() {
         (pair.judge).handle_renewal(at(second), "peer", &renewal(own()));
         assert_eq!(pair.judge.ruling(at(second), "x").unwrap().verdict, verdict);
     }
+}
+
+#[test]
+fn a_member_that_left_while_no_controller_ran_returns_as_a_stranger() {
+    let mut judge = Judge::default();
+    judge.handle_mesh("site", ["peer", "x"], []);
+    judge.handle_node(at(0), "x", member());
+    judge.handle_node(at(0), "peer", NodeFacts::default());
+    judge.handle_node(at(9), "peer", member());
+    assert_eq!(judge.deaf_pairs("site").count(), 2);
 }

@@ -1,4 +1,6 @@
-//! A hub's part in one pool: whom it calls, whom it delegates for, and how it leads.
+//! A hub's part in one pool: how it leads or follows, and whom it takes for dead.
+
+mod calling;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,15 +8,10 @@ use std::time::Duration;
 
 use super::election::{Election, Spent};
 use super::roll::{FIRST_CONTACT, Peer};
-use super::rota::{self, Purpose, Rounds, fan_out};
-use super::{Answer, Call, NodeName, Output, RaftMessage, RaftState, Roster, Saved};
+use super::rota::{Rounds, fan_out};
+use super::{NodeName, Output, RaftMessage, RaftState, Roster, Saved};
 use crate::Moment;
-use crate::hearing::{Heard, Hearing};
 
-const LEADER_PERIOD: Duration = Duration::from_secs(1);
-const STAND_IN_PERIOD: Duration = Duration::from_secs(2);
-/// Longer than an election, so that a mere change of leader sets off no calls between all members.
-const ASSURANCE_LIFETIME: Duration = Duration::from_millis(2600);
 /// A hub that needs a delegate and has had no call for this long calls out itself, which tells
 /// its peers of an address that has changed since the roster was made.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(3);
@@ -210,161 +207,9 @@ impl Seat {
         dead.map(|(_, (member, _))| member.name.clone()).collect()
     }
 
-    fn hail(&mut self, now: Moment) {
-        let (at, last) = self.last_hail;
-        if now.since(at) < LEADER_PERIOD {
-            return;
-        }
-        let mut in_turn = (1..=self.peers.len()).map(|step| (last + step) % self.peers.len());
-        if let Some(seat) = in_turn.find(|seat| *seat != self.own) {
-            self.last_hail = (now, seat);
-            self.peers[seat].call_soon();
-        }
-    }
-
-    /// Makes the calls that are due.
-    pub fn call_roll(
-        &mut self,
-        now: Moment,
-        standing: Standing,
-        nonces: &mut fastrand::Rng,
-        outputs: &mut VecDeque<Output>,
-    ) {
-        let leads = self.election.leads() || self.caretaker_since.is_some();
-        let period = if leads {
-            LEADER_PERIOD
-        } else {
-            STAND_IN_PERIOD
-        };
-        let duty = self.duty(now, standing, leads);
-        // From the next seat on, so that hubs that start together do not all call the same one.
-        let in_turn = (1..self.peers.len()).map(|step| (self.own + step) % self.peers.len());
-        let (mut due, free): (Vec<_>, Vec<_>) =
-            in_turn.partition(|seat| duty[*seat] || self.peers[*seat].is_urgent());
-        due.retain(|seat| self.peers[*seat].call_is_due(now, period));
-        for seat in &due {
-            self.peers[*seat].look_after(now, standing.interval);
-        }
-        let purpose = (self.surveying_since.map(|_| Purpose::Survey))
-            .or(standing.can_delegate.then_some(Purpose::Hearing));
-        if let Some(purpose) = purpose {
-            due.extend((self.rounds).poll(now, purpose, &self.peers, free.into_iter()));
-        }
-        let assured_except = (leads && standing.can_delegate && !due.is_empty()).then(|| {
-            let neglected = self
-                .others()
-                .filter(|(.., peer)| !peer.is_looked_after(now));
-            // A hub cannot delegate for itself, and its kubelet may fail where it gets through.
-            let itself = self
-                .roster
-                .members()
-                .get(self.own)
-                .filter(|_| standing.wants_delegate);
-            let names = neglected
-                .map(|(_, name, _)| name)
-                .chain(itself.map(|member| &member.name));
-            names.cloned().collect()
-        });
-        for seat in due {
-            let peer = &mut self.peers[seat];
-            let call = Call {
-                nonce: nonces.u64(..),
-                assured_except: assured_except.clone(),
-                roster: peer.needs_roster.then(|| self.roster.clone()),
-                renewed_serial: peer.renewed_serial,
-            };
-            peer.handle_call_sent(now, call.nonce);
-            let to = self.roster.members()[seat].name.clone();
-            outputs.push_back(Output::Call(to, call));
-        }
-    }
-
-    /// For each seat, whether the hub must keep calling it.
-    fn duty(&self, now: Moment, standing: Standing, leads: bool) -> Vec<bool> {
-        let (size, surveys) = (self.peers.len(), self.surveying_since.is_some());
-        if self.election.leads() || (leads && standing.can_delegate) || (surveys && self.is_small())
-        {
-            return vec![true; size];
-        }
-        let mut duty = vec![false; size];
-        if standing.can_delegate {
-            let neglected = self
-                .others()
-                .filter(|(_, name, _)| !self.is_assured(now, name));
-            let mut seats = Vec::from_iter(neglected.map(|(seat, ..)| seat));
-            if seats.len() > fan_out(size) {
-                seats = rota::charges(now, self.own, &self.peers);
-            }
-            seats.into_iter().for_each(|seat| duty[seat] = true);
-        }
-        duty
-    }
-
     /// Whether a hub may call all its peers at once.
     fn is_small(&self) -> bool {
         self.peers.len() <= fan_out(self.peers.len()) + 1
-    }
-
-    /// `interval` is how often the hub's kubelet renews.
-    pub fn hearing(&self, now: Moment, interval: Duration) -> Hearing {
-        let seats = self.roster.members().iter().zip(&self.peers).enumerate();
-        Hearing::new(seats.map(|(seat, (member, peer))| {
-            let is_watched = self.is_small()
-                || seat == self.own
-                || peer.contact.is_watched(now)
-                || self.is_assured(now, &member.name);
-            let mark = is_watched.then(|| peer.contact.heard(now, interval));
-            (member.name.as_str(), mark.unwrap_or(Heard::LeftToOthers))
-        }))
-    }
-
-    pub fn poll_knocks(&mut self, now: Moment) -> Vec<NodeName> {
-        let seats = self.roster.members().iter().zip(&mut self.peers);
-        let due = seats.filter_map(|(member, peer)| {
-            (peer.reprieve.as_mut()?.poll_knock(now)).then(|| member.name.clone())
-        });
-        due.collect()
-    }
-
-    /// Whether another hub leads, and has just said that it looks after this member.
-    pub fn leaves_to_leader(&self, now: Moment, name: &NodeName) -> bool {
-        !self.election.leads() && self.is_assured(now, name)
-    }
-
-    fn is_assured(&self, now: Moment, name: &NodeName) -> bool {
-        self.assurance.as_ref().is_some_and(|(at, except)| {
-            now.since(*at) < ASSURANCE_LIFETIME && !except.contains(name)
-        })
-    }
-
-    pub fn handle_call(&mut self, now: Moment, assured_except: Option<Vec<NodeName>>) {
-        self.last_called = now;
-        if let Some(except) = assured_except {
-            // The leader hears these, so this hub's own knocks may have met only a split LAN.
-            for (member, peer) in self.roster.members().iter().zip(&mut self.peers) {
-                (peer.reprieve).take_if(|it| it.has_lapsed(now) && !except.contains(&member.name));
-            }
-            self.assurance = Some((now, except));
-        }
-    }
-
-    /// Takes an answer, and gives back the peer if it was one to the open call.
-    pub fn handle_answer(
-        &mut self,
-        now: Moment,
-        from: &NodeName,
-        answer: Answer,
-    ) -> Option<&mut Peer> {
-        let behind = answer.epoch < self.roster.epoch();
-        let peer = self.peer(from)?;
-        if !peer.handle_answer(now, answer) {
-            return None;
-        }
-        if behind && !peer.needs_roster {
-            peer.call_soon();
-        }
-        peer.needs_roster = behind;
-        Some(peer)
     }
 
     pub fn handle_raft(
