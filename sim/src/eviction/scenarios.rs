@@ -93,6 +93,7 @@ fn cluster_cases() -> Vec<Scenario> {
         scenario("api-away", production(5), &[(0, Outage(EtcdFrozen)), (25, OutageEnds)]),
         scenario("control-plane-thaws", production(5), &[(0, Outage(AllFrozen)), (90, OutageEnds)]),
         scenario("thaw-while-a-hold-settles", production(1), &[(0, Cut(0)), (80, Heal(0)), (92, Outage(AllFrozen)), (150, OutageEnds)]),
+        scenario("long-freeze-after-a-flicker", production(5), &[(0, Outage(Unreachable)), (10, OutageEnds), (16, Outage(EtcdFrozen)), (106, OutageEnds)]),
         scenario("etcd-restored", production(3), &[(0, BackUpEtcd), (5, Cut(0)), (5, Cut(1)), (5, Cut(2)), (60, RestoreEtcd)]),
         scenario("old-hold-restored", limited(true, Some(Duration::from_mins(1))), &[(0, Cut(0)), (35, BackUpEtcd), (36, Heal(0)), (200, RestoreEtcd)]),
         scenario("death-behind-held", Setup { second_site: 2, ..production(12) }, &Vec::from_iter(dark(0..10).chain([(25, PowerOff(11))]))),

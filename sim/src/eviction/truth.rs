@@ -104,7 +104,8 @@ impl World {
         }
         // An uplink is of no use until the hub has found that it is back.
         if !edge.is_silenced() && !edge.belief.down {
-            return true;
+            let has_renewed = self.now - standing.last_own <= self.timings.interval + 5 * SECOND;
+            return has_renewed || !self.is_out_of_time(node, || false);
         }
         let can_speak = |peer: usize| {
             let other = &self.edges[peer];

@@ -405,7 +405,7 @@ fn a_cloud_that_keeps_stumbling_does_not_leave_a_dark_node_open() {
         court.judge.handle_gap(at(second));
         (second, court.run(second, None, None))
     });
-    assert_eq!(verdicts.find(|(_, it)| *it == DARK), Some((176, DARK)));
+    assert_eq!(verdicts.find(|(_, it)| *it == DARK), Some((181, DARK)));
 }
 
 #[test]
@@ -437,4 +437,15 @@ fn a_hold_that_is_found_overdue_lasts_two_more_minutes() {
         court.run(1120, None, None),
         Verdict::Lost(Loss::HoldExpired)
     );
+}
+
+#[test]
+fn a_delegates_late_write_does_not_cost_a_node_its_turn_after_a_long_freeze() {
+    let mut court = Court::warm(member());
+    (court.judge).handle_renewal(at(100), "x", &renewal(Renewer::Peer));
+    for second in (105..300).step_by(5) {
+        court.judge.handle_gap(at(second));
+    }
+    court.second = 299;
+    assert_eq!(court.run(315, None, None), Verdict::Undecided);
 }

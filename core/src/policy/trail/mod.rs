@@ -268,7 +268,7 @@ impl Trail {
         self.cloud_away = Some(now);
         // A delegate's write may land just after the node's own, and is then no absence.
         if self.has_had_no_turn(now, Some(self.last_own)) {
-            self.replaced_since = self.replaced_since.map(|_| now);
+            self.replaced_since = None;
         }
     }
 

@@ -19,7 +19,8 @@ impl Trail {
         // Bounded, or a cloud that keeps stumbling would leave a dark node open to new pods.
         let is_recent = |since: Moment| now.since(since) < patience(self.interval) * 3;
         let may_be_healthy = self.is_excused(now)
-            && self.replaced_since.is_some_and(is_recent)
+            && self.last != Last::NoLease
+            && self.replaced_since.is_none_or(is_recent)
             && !self.facts.as_ref()?.ready_unknown
             && !self.is_given_up();
         Some(match verdict {
