@@ -1,6 +1,6 @@
 //! Requests under one client certificate. What becomes of them is the evidence on the uplink.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, OnceLock};
 
 use holdfast_core::uplink::{Doubt, Timeouts};
@@ -10,7 +10,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::runtime::Handle;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use tower::BoxError;
 
 use super::answer::Answer;
@@ -81,18 +81,21 @@ impl Channel {
         has_fallback: impl Fn() -> bool + Send + Sync,
     ) -> Result<Response<Body>, Error> {
         let began = Instant::now();
-        let exchange = self.exchange(head, Payload::empty());
-        let mut response = self
-            .or_fall_back(began, None, exchange, &has_fallback)
-            .await??;
+        let mut response = {
+            let exchange = pin!(self.exchange(head, Payload::empty()));
+            (self.or_fall_back(began, None, exchange, &has_fallback)).await??
+        };
         let status = response.status();
         if is_server_failure(status) && has_fallback() {
             return Err(Error::Connection(format!("it answers {status}").into()));
         }
         let answer = response.body_mut();
         let pulse = answer.connection.pulse.clone();
-        let first_bytes = self.or_fall_back(began, Some(&pulse), answer.begin(), &has_fallback);
-        first_bytes.await?.map_err(Error::Connection)?;
+        let first_bytes = {
+            let begin = pin!(answer.begin());
+            (self.or_fall_back(began, Some(&pulse), begin, &has_fallback)).await?
+        };
+        first_bytes.map_err(Error::Connection)?;
         Ok(response.map(BodyExt::boxed_unsync))
     }
 
@@ -140,10 +143,10 @@ impl Channel {
         &self,
         mut since: Instant,
         progress: Option<&Pulse>,
-        work: impl Future<Output = T>,
+        mut work: Pin<&mut impl Future<Output = T>>,
         has_fallback: &impl Fn() -> bool,
     ) -> Result<T, Error> {
-        let (link, mut work) = (&self.0.link, pin!(work));
+        let link = &self.0.link;
         loop {
             if let Ok(done) = timeout_at(since + link.timeouts().read(), &mut work).await {
                 return Ok(done);
@@ -184,9 +187,16 @@ impl Channel {
             };
             let request = addressed(head, &route, body)?;
             let (mut was_sent, sent) = (true, Instant::now());
-            let answer = connection.sender.clone().try_send_request(request);
-            let answer = self.noting_backlog(&connection, answer);
-            failure = match link.expect(&route, &connection.pulse, answer).await {
+            let answer = pin!(connection.sender.clone().try_send_request(request));
+            let note_backlog = || {
+                if self.0.traffic == Traffic::Any
+                    && connection.pulse.downloaded.after(sent).is_some()
+                {
+                    connection.backlog.set();
+                }
+            };
+            let answer = link.expect_with(&route, &connection.pulse, answer, note_backlog);
+            failure = match answer.await {
                 Ok(Ok(response)) => return self.accept(head, response, connection, sent),
                 Ok(Err(mut failed)) => {
                     unsent = failed.take_message().map(Request::into_body);
@@ -203,18 +213,6 @@ impl Channel {
             }
         }
         Err(failure)
-    }
-
-    async fn noting_backlog<T>(&self, on: &Connection, answer: impl Future<Output = T>) -> T {
-        let (mut answer, sent) = (pin!(answer), Instant::now());
-        let patience = self.0.link.timeouts().doubt();
-        if let Ok(answer) = timeout(patience, &mut answer).await {
-            return answer;
-        }
-        if self.0.traffic == Traffic::Any && on.pulse.downloaded.after(sent).is_some() {
-            on.backlog.set();
-        }
-        answer.await
     }
 
     fn accept(

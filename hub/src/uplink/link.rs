@@ -1,5 +1,6 @@
 //! Where requests meet the judge of the uplink: they report to it, and go by its verdicts.
 
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -151,11 +152,26 @@ impl Link {
         pulse: &Pulse,
         answer: impl Future<Output = T>,
     ) -> Result<T, Error> {
-        let mut doubted = None;
+        self.expect_with(route, pulse, pin!(answer), || ()).await
+    }
+
+    /// Like [`Self::expect`], and calls `when_late` once if the answer takes long. The future is
+    /// the caller's to pin, or each request would carry room for two copies of it.
+    pub(super) async fn expect_with<T>(
+        &self,
+        route: &Route,
+        pulse: &Pulse,
+        answer: Pin<&mut impl Future<Output = T>>,
+        when_late: impl FnOnce(),
+    ) -> Result<T, Error> {
+        let (mut doubted, mut when_late) = (None, Some(when_late));
         let watch_silence = async {
             let (mut since, mut patience) = (Instant::now(), self.timeouts().doubt());
             loop {
                 sleep_until(since + patience).await;
+                if let Some(note) = when_late.take() {
+                    note();
+                }
                 match pulse.heard.after(since) {
                     Some(heard) => since = heard,
                     None => {
