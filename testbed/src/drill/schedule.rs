@@ -16,7 +16,9 @@ use super::{runner, stage};
 use crate::{Cluster, Options, Timings};
 
 /// A control plane costs as much as this many drills on a shared one.
-const JOBS_PER_CONTROL_PLANE: usize = 4;
+const JOBS_PER_CONTROL_PLANE: usize = 2;
+/// The same, with real nodes.
+const JOBS_PER_REAL_CLUSTER: usize = 4;
 
 pub(super) struct Schedule<'a> {
     pub drills: &'a [Drill],
@@ -40,7 +42,11 @@ impl Schedule<'_> {
         // One after the other: the kernel gives each testbed an equal share of the processors, so
         // beside two others the shared one would starve, and its API server stall.
         let mut reports = self.run_together(&together).await?;
-        reports.extend(self.run_apart(&apart).await?);
+        let (real, light): (Vec<_>, Vec<_>) = apart
+            .into_iter()
+            .partition(|(_, drill)| drill.has_real_nodes());
+        reports.extend(self.run_apart(&light, JOBS_PER_CONTROL_PLANE).await?);
+        reports.extend(self.run_apart(&real, JOBS_PER_REAL_CLUSTER).await?);
         reports.sort_by_key(|(index, _)| *index);
         Ok(reports.into_iter().map(|(_, report)| report).collect())
     }
@@ -64,14 +70,18 @@ impl Schedule<'_> {
         Ok(reports)
     }
 
-    async fn run_apart(&self, drills: &[(usize, &Drill)]) -> Result<Vec<(usize, DrillReport)>> {
+    async fn run_apart(
+        &self,
+        drills: &[(usize, &Drill)],
+        jobs_each: usize,
+    ) -> Result<Vec<(usize, DrillReport)>> {
         let runs = stream::iter(drills).map(|&(index, drill)| async move {
             let cluster = self.control_plane(drill.holdfast).await?;
             let report = self.run_one(drill, &cluster, Names::default()).await;
             cluster.stop().await?;
             Ok((index, report))
         });
-        runs.buffer_unordered(self.jobs.div_ceil(JOBS_PER_CONTROL_PLANE))
+        runs.buffer_unordered(self.jobs.div_ceil(jobs_each))
             .try_collect()
             .await
     }

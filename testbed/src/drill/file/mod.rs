@@ -113,6 +113,10 @@ impl Drill {
         })
     }
 
+    pub fn has_real_nodes(&self) -> bool {
+        self.nodes.iter().any(|node| node.real) || self.newcomers.is_some()
+    }
+
     /// Whether other drills must keep off its control plane.
     pub fn needs_own_control_plane(&self) -> bool {
         let disturbs = |step: &Line<Step>| {
@@ -123,11 +127,13 @@ impl Drill {
         };
         // Beside other dark sites, the brake would stop a time limit, and a node in no pool would
         // wait behind theirs in the zone's queue for taints.
-        let sets_a_limit = |step: &Line<Step>| matches!(&step.meaning, Step::Configure { key, .. } if key == "autonomy" || key == "maxHold");
+        let sets_a_limit = |step: &Line<Step>| match &step.meaning {
+            Step::Configure { key, .. } => key == "autonomy" || key == "maxHold",
+            _ => false,
+        };
         (self.steps.iter()).any(|step| disturbs(step) || sets_a_limit(step))
             || self.nodes.iter().any(|node| node.pool.is_none())
-            || self.nodes.iter().any(|node| node.real)
-            || self.newcomers.is_some()
+            || self.has_real_nodes()
             || self.release
             || !self.workload.manifests.is_empty()
     }
