@@ -103,12 +103,15 @@ async fn a_broken_expectation_or_a_fault_with_no_effect_fails_and_keeps_the_evid
         );
     }
 
-    let logs = Path::new(report["drills"][0]["logs"].as_str().unwrap());
-    let kept = std::fs::read_to_string(logs.join("d1-evicts.timeline.txt")).unwrap();
+    // Nodes in no pool give each drill a control plane of its own.
+    let logs = [0, 1].map(|drill| Path::new(report["drills"][drill]["logs"].as_str().unwrap()));
+    let kept = std::fs::read_to_string(logs[0].join("evicts.timeline.txt")).unwrap();
     assert!(kept.contains("edge-2 is NotReady"), "{kept}");
-    assert!(logs.join("d1-evicts.history.jsonl").is_file());
-    let dir = logs.parent().unwrap().to_str().unwrap();
-    assert!(run(&["down", "--dir", dir]).await.status.success());
+    assert!(logs[0].join("evicts.history.jsonl").is_file());
+    for logs in logs {
+        let dir = logs.parent().unwrap().to_str().unwrap();
+        assert!(run(&["down", "--dir", dir]).await.status.success());
+    }
 }
 
 #[tokio::test]

@@ -13,6 +13,11 @@ const NETWORK: &str =
 
 pub async fn a_driver_clears_its_taint(cluster: &Cluster, machine: &Machine) -> Result<()> {
     let cloud = (cluster, CLOUD);
+    let kind = "apiVersion: storage.k8s.io/v1, kind: CSIDriver";
+    (cluster.apply(&format!(
+        "{{{kind}, metadata: {{name: {DRIVER}}}, spec: {{}}}}"
+    )))
+    .await?;
     let taint = format!("kubectl taint node {NODE} {DRIVER}/agent-not-ready:NoSchedule");
     cloud.run(&taint).await?;
     (machine.until("holdfast-hub status", "CSIDriversReady closed")).await?;

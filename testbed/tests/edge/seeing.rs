@@ -16,6 +16,7 @@ spec:
   nodeName: edge-1
   containers: [{name: main, image: "example.com/app:latest", envFrom: [{configMapRef: {name: unread}}]}]
 "#;
+const DRIVER: &str = "{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: disk.example.com}, spec: {}}";
 const CLOSE_GATE: &str = "kubectl taint node edge-1 disk.example.com/agent-not-ready:NoSchedule";
 
 /// The first line of a controller that finds no API server.
@@ -35,6 +36,7 @@ async fn every_hub_tells_who_delegates_for_whom() -> Result<()> {
     cluster.apply(POD).await?;
     let [cut_off, _, dying] = NODES.map(|name| (cluster, name));
 
+    cluster.apply(DRIVER).await?;
     (cluster, CLOUD).run(CLOSE_GATE).await?;
     cut_off
         .until("holdfast-hub status", "CSIDriversReady closed (")
