@@ -38,7 +38,8 @@ pub struct Admin {
     outstanding: Gauge,
     nodes: Family<[(&'static str, &'static str); 1], Gauge>,
     braked: Gauge,
-    broken_pools: Mutex<Vec<String>>,
+    /// Each pool, and whether its mesh is broken.
+    pools: Mutex<Vec<(String, bool)>>,
     broken_meshes: Family<[(&'static str, String); 1], Gauge>,
 }
 
@@ -63,7 +64,7 @@ impl Admin {
         let broken_meshes = Family::default();
         registry.register(
             "mesh_broken",
-            "Pools whose hubs cannot all reach each other",
+            "Whether some hubs of a pool cannot reach each other",
             broken_meshes.clone(),
         );
         registry.register(
@@ -121,7 +122,7 @@ impl Admin {
             outstanding,
             nodes,
             braked,
-            broken_pools: Mutex::default(),
+            pools: Mutex::default(),
             broken_meshes,
         }
     }
@@ -153,13 +154,14 @@ impl Admin {
             .filter(|node| model.judge.is_braked(now, node));
         self.braked
             .set(braked.count().try_into().unwrap_or(i64::MAX));
-        let is_broken =
-            |pool: &PoolView| Some(pool.status.as_ref()?.mesh.as_ref()?.state == MeshState::Broken);
-        let broken = model
-            .pools
-            .iter()
-            .filter(|(_, pool)| is_broken(pool) == Some(true));
-        *self.broken_pools.lock() = broken.map(|(name, _)| name.clone()).collect();
+        let is_broken = |pool: &PoolView| {
+            let mesh = pool.status.as_ref().and_then(|status| status.mesh.as_ref());
+            mesh.is_some_and(|mesh| mesh.state == MeshState::Broken)
+        };
+        let pools = model.pools.iter();
+        *self.pools.lock() = pools
+            .map(|(name, pool)| (name.clone(), is_broken(pool)))
+            .collect();
     }
 
     pub fn answer(&self, path: &str) -> Response {
@@ -184,12 +186,12 @@ impl Admin {
     }
 
     fn metrics(&self) -> Response {
-        let (mut text, broken) = (String::new(), self.broken_pools.lock());
+        let (mut text, pools) = (String::new(), self.pools.lock());
         self.broken_meshes.clear();
-        for pool in broken.iter() {
+        for (pool, is_broken) in pools.iter() {
             self.broken_meshes
                 .get_or_create(&[("pool", pool.clone())])
-                .set(1);
+                .set((*is_broken).into());
         }
         match prometheus_client::encoding::text::encode(&mut text, &self.registry) {
             Ok(()) => respond(StatusCode::OK, OPEN_METRICS, text),
