@@ -53,6 +53,8 @@ pub struct Edge {
     pub last_attempt: Ms,
     /// The last such time that a peer could learn of. A hub in a crash loop may end between two calls.
     pub last_proof: Ms,
+    /// When it gave that proof.
+    pub last_answer: Ms,
     pub clock_error_days: i64,
     pub clock_has_jumped: bool,
     pub belief: Belief,
@@ -167,7 +169,7 @@ impl World {
                 );
                 let edge = &mut self.edges[node];
                 if edge.last_attempt >= edge.booted {
-                    edge.last_proof = edge.last_attempt;
+                    (edge.last_proof, edge.last_answer) = (edge.last_attempt, self.now);
                 }
                 if self.edges[from].run == callers_run {
                     self.transmit(node, from, reply);

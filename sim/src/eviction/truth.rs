@@ -10,6 +10,8 @@ use super::world::{CLOUD_STEP, Ms, SECOND, World};
 
 /// How late a watch may show a write.
 const LAG: Ms = SECOND;
+/// A kubelet that is out of reach for this long may seem to have rebooted, which ends a wait.
+const LONG_SPLIT: Ms = 12 * SECOND;
 
 #[derive(Clone, Default)]
 pub struct Standing {
@@ -48,6 +50,8 @@ pub struct Truth {
     fell_together: bool,
     /// The last fault but a power cut or a failing pod, which are what routing is timed against.
     pub last_upset: Ms,
+    lan_was_whole: Ms,
+    long_split_ended: Ms,
 }
 
 impl Truth {
@@ -63,6 +67,8 @@ impl Truth {
             outage_ended: 0,
             fell_together: false,
             last_upset: 0,
+            lan_was_whole: 0,
+            long_split_ended: 0,
         }
     }
 
@@ -161,6 +167,7 @@ impl World {
             && self.lan.firewalled.is_none()
             && self.api.nodes[node].pool.is_some()
             && now < edge.last_proof + longest
+            && edge.last_answer >= self.truth.long_split_ended
             && self.peers(node).all(is_waited_for);
         let is_sound = edge.is_alive(now) && edge.backoff.is_none() && self.is_covered(node);
         let (latest, standing) = (
@@ -178,6 +185,11 @@ impl World {
         let now = self.now;
         if !self.controller_works() {
             self.truth.controller_away = now;
+        }
+        if self.lan.is_whole() {
+            self.truth.lan_was_whole = now;
+        } else if now - self.truth.lan_was_whole >= LONG_SPLIT {
+            self.truth.long_split_ended = now;
         }
         self.survey_earshot();
         for node in 0..self.names.len() {
