@@ -165,6 +165,8 @@ impl World {
         if !matches!(fault, Fault::Any) {
             self.tally.faults += 1;
             self.trace(format_args!("FAULT {fault:?}"));
+            // Hubs may have met since the last step.
+            self.survey_earshot();
         }
         if !matches!(fault, Fault::Any | Fault::PowerOff(_) | Fault::Probe(_)) {
             self.truth.last_upset = self.truth.last_upset.max(self.now);

@@ -449,3 +449,11 @@ fn a_delegates_late_write_does_not_cost_a_node_its_turn_after_a_long_freeze() {
     court.second = 299;
     assert_eq!(court.run(315, None, None), Verdict::Undecided);
 }
+
+#[test]
+fn a_death_that_a_freeze_kept_from_the_record_does_not_count_at_the_thaw() {
+    let mut court = Court::warm(member());
+    assert_eq!(court.run(120, None, Some(own())), DEAD);
+    court.judge.handle_gap(at(200));
+    assert!(court.judge.vouches_for(at(200), "x"));
+}

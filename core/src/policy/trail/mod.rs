@@ -266,6 +266,8 @@ impl Trail {
     pub fn handle_gap(&mut self, now: Moment) {
         self.restart_evidence(now);
         self.cloud_away = Some(now);
+        // After a thaw, the stock controller may ask before the next tick.
+        self.drop_stale_finding(now);
         // A delegate's write may land just after the node's own, and is then no absence.
         if self.has_had_no_turn(now, Some(self.last_own)) {
             self.replaced_since = None;
