@@ -113,6 +113,9 @@ struct Peer {
     unanswered: u32,
     /// When it was last sent one although it had never been heard.
     hailed: Option<Moment>,
+    /// It has joined since this hub first knew its pool, and has not been heard. It may have been
+    /// dead for long, so it gets no more traffic than while it was of another site.
+    is_unmet: bool,
 }
 
 /// One hub's reports, and those that it has from its peers.
@@ -128,6 +131,7 @@ pub struct Reports {
     own: Vec<OwnPod>,
     published: Arc<[PodReport]>,
     peers: BTreeMap<NodeName, Peer>,
+    knows_its_pool: bool,
     connected_since: Option<Moment>,
 }
 
@@ -140,19 +144,26 @@ impl Reports {
             own: Vec::new(),
             published: Arc::default(),
             peers: BTreeMap::new(),
+            knows_its_pool: false,
             connected_since: None,
         }
     }
 
     /// The pool's members are these.
     pub fn handle_members<'a>(&mut self, members: impl Iterator<Item = &'a NodeName> + Clone) {
+        let is_unmet = self.knows_its_pool;
+        self.knows_its_pool |= members.clone().next().is_some();
         let others = members.filter(|name| **name != self.name);
         if others.clone().eq(self.peers.keys()) {
             return;
         }
         let mut before = std::mem::take(&mut self.peers);
+        let newcomer = || Peer {
+            is_unmet,
+            ..Peer::default()
+        };
         self.peers = others
-            .map(|name| (name.clone(), before.remove(name).unwrap_or_default()))
+            .map(|name| (name.clone(), before.remove(name).unwrap_or_else(newcomer)))
             .collect();
     }
 
@@ -212,7 +223,7 @@ impl Reports {
         let Some(peer) = self.peers.get_mut(from) else {
             return;
         };
-        (peer.has, peer.unanswered) = (Some(bulletin.held), 0);
+        (peer.has, peer.unanswered, peer.is_unmet) = (Some(bulletin.held), 0, false);
         let (old, new) = (peer.edition, bulletin.edition);
         // A hub that has just restarted knows nothing yet, which does not undo what it said before.
         let newer = new.serial > if new.run == old.run { old.serial } else { 0 };
@@ -297,12 +308,14 @@ impl Reports {
                 .or_default()
                 .insert(pod.uid.clone(), pod.status.clone());
         }
+        let unmet = self.peers.iter().filter(|(_, peer)| peer.is_unmet);
         Knowledge {
             node: self.name.clone(),
             members: self.peers.keys().cloned().collect(),
             cut_off,
             dead: dead
                 .iter()
+                .chain(unmet.map(|(name, _)| name))
                 .filter(|node| cut_off && **node != self.name)
                 .cloned()
                 .collect(),
@@ -315,7 +328,7 @@ impl Reports {
         let mut stamp = DefaultHasher::new();
         (self.connected_since.is_none(), self.edition).hash(&mut stamp);
         for (name, peer) in &self.peers {
-            (name, peer.edition, self.stands(now, peer)).hash(&mut stamp);
+            (name, peer.edition, peer.is_unmet, self.stands(now, peer)).hash(&mut stamp);
         }
         stamp.finish()
     }

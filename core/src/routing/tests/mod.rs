@@ -258,6 +258,23 @@ fn exchange(now: Moment, a: &mut Reports, b: &mut Reports) -> usize {
     one_way(now, ("a", a), b) + one_way(now, ("b", b), a)
 }
 
+#[test]
+fn a_member_that_has_just_joined_gets_no_traffic_in_the_dark_until_it_is_heard() {
+    let (mut a, mut b) = (Reports::new("a".into(), 1), hub("b", 1));
+    let shuns = |hub: &Reports, node: &str| {
+        hub.knowledge(at(0), &[])
+            .dead
+            .contains(&NodeName::from(node))
+    };
+    for members in [&[][..], &["a"], &["a", "b"]] {
+        a.handle_members(Vec::from_iter(members.iter().copied().map(NodeName::from)).iter());
+    }
+    assert!(shuns(&a, "b") && !shuns(&b, "a"));
+    let stamp = a.stamp(at(0));
+    exchange(at(0), &mut a, &mut b);
+    assert!(!shuns(&a, "b") && a.stamp(at(0)) != stamp);
+}
+
 fn readiness(reports: &Reports, now: Moment) -> Vec<Option<bool>> {
     reports
         .in_force(now)
