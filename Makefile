@@ -22,6 +22,7 @@ long: build
 	release=$$(scripts/build-release.sh) && HOLDFAST_TESTBED_RELEASE=$$release scripts/as-root.sh $(TESTBED) drill testbed/drills/long/upgrade.yaml
 	scripts/as-root.sh $(TESTBED) drill --production-timings testbed/drills/long/bad-links.yaml testbed/drills/long/slow-links.yaml
 	scripts/as-root.sh $(TESTBED) drill testbed/drills/long/flicker-after-hold.yaml
+	scripts/as-root.sh $(TESTBED) drill $(patsubst %,testbed/drills/long/%.yaml,dark-30-days dark-400-days one-command like-eks like-k3s token-login)
 	scripts/as-root.sh $(TESTBED) drill --production-timings testbed/drills/long/mass-start.yaml
 	$(CARGO) run --release --locked --bin holdfast-sim -- eviction --seeds 500000
 	$(CARGO) run --release --locked --bin holdfast-sim -- eviction --seeds 500000 --first 500000 --bad-links

@@ -1040,6 +1040,51 @@ rules:
   - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-site-dns
+  namespace: kube-system
+rules:
+- apiGroups:
+  - apps
+  resourceNames:
+  - coredns
+  resources:
+  - deployments
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resourceNames:
+  - kube-dns
+  resources:
+  - services
+  verbs:
+  - get
+- apiGroups:
+  - apps
+  resourceNames:
+  - holdfast-dns
+  resources:
+  - daemonsets
+  verbs:
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - holdfast-dns
+  resources:
+  - services
+  verbs:
+  - create
+  - patch
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   labels:
@@ -1082,6 +1127,22 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: holdfast-ctrl
+subjects:
+- kind: ServiceAccount
+  name: holdfast-ctrl
+  namespace: holdfast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-site-dns
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: holdfast-site-dns
 subjects:
 - kind: ServiceAccount
   name: holdfast-ctrl

@@ -39,6 +39,8 @@ install_packages() {
     need busybox-static busybox
     need libfaketime /usr/lib/*/faketime /usr/lib/faketime /usr/lib64/faketime
     need systemd /lib/systemd/systemd
+    need dbus dbus-daemon
+    need iptables iptables-nft
     need binutils readelf
     need nginx-light nginx
     need shellcheck shellcheck

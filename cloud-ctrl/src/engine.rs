@@ -69,6 +69,12 @@ impl Engine {
         }
     }
 
+    /// Hubs' certificates are to come from the authority that is kept in `namespace`.
+    pub fn use_own_signer(&mut self, namespace: &str) {
+        self.model.has_own_signer = true;
+        self.notary.own_authority = Some(namespace.to_owned());
+    }
+
     pub fn now(&self) -> Moment {
         self.clock.now()
     }

@@ -38,6 +38,9 @@ pub enum Error {
     Unfinished(String),
 }
 
+/// A failure that is logged, and tried again.
+pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
+
 /// An error's innermost cause, on one line.
 pub(crate) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
     let mut innermost = error;

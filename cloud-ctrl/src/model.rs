@@ -42,6 +42,7 @@ pub struct KnownLease {
 #[derive(Default)]
 pub struct Model {
     pub purpose: Purpose,
+    pub has_own_signer: bool,
     pub judge: Judge,
     pub nodes: BTreeMap<String, KnownNode>,
     pub leases: BTreeMap<String, KnownLease>,

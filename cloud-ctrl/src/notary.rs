@@ -2,7 +2,6 @@
 //!
 //! The key lives in memory, and is made when the first notice is due.
 
-use std::error::Error;
 use std::time::Duration;
 
 use holdfast_proto::evictions::{EvictionNotice, Statement};
@@ -18,17 +17,18 @@ use serde_json::json;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::error::cause;
+use crate::error::{Failure, cause};
+use crate::signer::Authority;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(500);
 /// The least that Kubernetes allows. Hubs ignore expiry, and the API server is never shown it.
 const LIFETIME_SECONDS: i32 = 600;
 
-type Failure = Box<dyn Error + Send + Sync>;
-
 pub struct Notary {
-    requests: Api<CertificateSigningRequest>,
+    client: Client,
+    /// The namespace of the controller's own authority, if hubs trust that one.
+    pub own_authority: Option<String>,
     applying: JoinSet<Seal>,
     seal: Option<Seal>,
 }
@@ -41,7 +41,8 @@ struct Seal {
 impl Notary {
     pub fn new(client: Client) -> Self {
         Self {
-            requests: Api::all(client),
+            client,
+            own_authority: None,
             applying: JoinSet::new(),
             seal: None,
         }
@@ -53,7 +54,8 @@ impl Notary {
             self.seal = applied.ok();
         }
         if self.seal.is_none() && self.applying.is_empty() {
-            self.applying.spawn(obtain(self.requests.clone()));
+            self.applying
+                .spawn(obtain(self.client.clone(), self.own_authority.clone()));
         }
         let (seal, statement) = (self.seal.as_ref()?, json!(statement).to_string());
         Some(EvictionNotice {
@@ -64,9 +66,9 @@ impl Notary {
     }
 }
 
-async fn obtain(requests: Api<CertificateSigningRequest>) -> Seal {
+async fn obtain(client: Client, own_authority: Option<String>) -> Seal {
     loop {
-        let attempt = timeout(PATIENCE, apply(&requests)).await;
+        let attempt = timeout(PATIENCE, apply(&client, own_authority.as_deref())).await;
         match attempt.unwrap_or_else(|late| Err(late.into())) {
             Ok(seal) => return seal,
             Err(error) => tracing::warn!(
@@ -78,8 +80,15 @@ async fn obtain(requests: Api<CertificateSigningRequest>) -> Seal {
     }
 }
 
-async fn apply(requests: &Api<CertificateSigningRequest>) -> Result<Seal, Failure> {
+async fn apply(client: &Client, own_authority: Option<&str>) -> Result<Seal, Failure> {
     let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    if let Some(namespace) = own_authority {
+        let chain = Authority::open(client, namespace)
+            .await?
+            .sign(NOTARY_USER, None, &key)?;
+        return Ok(Seal { key, chain });
+    }
+    let requests = Api::<CertificateSigningRequest>::all(client.clone());
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
     params

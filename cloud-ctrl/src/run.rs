@@ -12,7 +12,8 @@ use crate::engine::Engine;
 use crate::guard::{Guard, Keeper, WebhookUrl};
 use crate::ipam::Grantor;
 use crate::model::Purpose;
-use crate::{Connection, Error, listener};
+use crate::signer::{self, Signer};
+use crate::{Connection, Error, listener, site_dns};
 
 /// The flags of `holdfast-ctrl run`.
 #[derive(Clone, Debug, clap::Args)]
@@ -31,6 +32,12 @@ pub struct Settings {
     /// Where /healthz, /readyz and /metrics are served
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8080")]
     admin_listen: SocketAddr,
+    /// Whether each node with a hub runs a copy of the cluster's CoreDNS
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
+    site_dns: bool,
+    /// Who signs hubs' certificates
+    #[arg(long, value_name = "WHO", value_enum, default_value_t)]
+    hub_signer: Signer,
 }
 
 /// Runs a replica until it gets SIGTERM or SIGINT.
@@ -53,6 +60,12 @@ pub async fn run(settings: Settings) -> Result<(), Error> {
     let mut engine = Engine::start(&client, Purpose::Run, election.leadership());
     let mut grantor = Grantor::start(&client, election.leadership(), &engine.relists);
     let guard = Arc::new(Guard::new(client.clone(), engine.asker.clone()));
+    let dns = site_dns::run(client.clone(), settings.site_dns, election.leadership());
+    let has_own_signer = settings.hub_signer == Signer::Holdfast;
+    if has_own_signer {
+        engine.use_own_signer(&namespace);
+    }
+    let signing = signer::run(client.clone(), namespace.clone(), election.leadership());
     let keeper = Keeper::new(
         client,
         namespace,
@@ -85,6 +98,8 @@ pub async fn run(settings: Settings) -> Result<(), Error> {
         () = control => {}
         never = campaign => match never {},
         never = keeper.run(&guard) => match never {},
+        never = dns => match never {},
+        never = signing, if has_own_signer => match never {},
         never = listener::serve(admin_listener, None, answer) => match never {},
         error = guard.clone().serve(webhook_listener) => return Err(error),
         _ = terminate.recv() => {}

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::election::{Election, LEASE_DURATION};
 use crate::engine::Engine;
 use crate::model::{Model, Purpose};
-use crate::{Connection, Error, guard};
+use crate::{Connection, Error, guard, signer, site_dns};
 
 /// It gives up when what is left has not shrunk for this long. A node that has just returned needs
 /// up to half a minute.
@@ -41,7 +41,9 @@ pub async fn uninstall(connection: Connection) -> Result<(), Error> {
         guard::remove(&client, &connection.namespace)
             .await
             .map_err(Error::Unfinished)?;
-        release(Engine::start(&client, Purpose::Uninstall, leadership)).await
+        release(Engine::start(&client, Purpose::Uninstall, leadership)).await?;
+        site_dns::remove(&client).await.map_err(Error::Unfinished)?;
+        (signer::remove(&client, &connection.namespace).await).map_err(Error::Unfinished)
     };
     let undone = tokio::select! {
         never = election.campaign() => match never {},

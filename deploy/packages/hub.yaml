@@ -5,7 +5,7 @@ version: 1
 ## The kubeconfig that the kubelet used before it had a hub. The hub never changes it.
 kubeconfig: /etc/kubernetes/kubelet.conf
 
-## If set, the hub refuses a client certificate that names another node.
+## A client certificate must agree with it. Without one, the default is the kubelet's own.
 #nodeName: null
 
 ## The API server's addresses, such as https://api.example.com:6443. Empty means the kubeconfig's.

@@ -12,6 +12,17 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
+/// By the issuer's name alone, which proves nothing.
+pub(crate) fn is_issued_by(
+    certificate: &rustls::pki_types::CertificateDer<'_>,
+    name: &str,
+) -> bool {
+    x509_parser::parse_x509_certificate(certificate).is_ok_and(|(_, parsed)| {
+        let mut names = parsed.issuer().iter_common_name();
+        names.any(|it| it.as_str() == Ok(name))
+    })
+}
+
 /// The methods that each of rustls's verifier traits asks for, with the algorithms in this field.
 macro_rules! check_signatures_as_usual {
     ($($field:ident).+) => {

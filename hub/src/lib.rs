@@ -20,6 +20,7 @@ pub mod ipam;
 mod journal;
 mod kubelet_access;
 mod listener;
+mod local_authority;
 mod mesh;
 mod message;
 mod metrics;

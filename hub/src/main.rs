@@ -38,6 +38,8 @@ enum Command {
     Install(install::Install),
     /// Restore the node as it was before `install`.
     Uninstall(install::Uninstall),
+    /// Get a new certificate for a node whose own has expired. Pods keep running.
+    Rejoin(install::Rejoin),
     #[command(flatten)]
     Inspect(inspect::Command),
     /// Print completions for a shell.
@@ -68,6 +70,9 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run { config, log_format } => run(&config, log_format)?,
         Command::Install(install) => runtime()?.block_on(install.run())?,
         Command::Uninstall(uninstall) => runtime()?.block_on(uninstall.run())?,
+        Command::Rejoin(rejoin) => {
+            writeln!(std::io::stdout(), "{}", runtime()?.block_on(rejoin.run())?)?
+        }
         Command::Inspect(question) => return Ok(runtime()?.block_on(question.run())?),
         Command::Completions { shell } => {
             let mut script = Vec::new();

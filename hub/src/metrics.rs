@@ -49,13 +49,8 @@ impl Metrics {
         }
         let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
         registry.register("build", "The hub's release", version);
-        let certificates = [
-            ("node", Some(&status.node_certificate)),
-            ("hub", status.hub_certificate.as_ref()),
-            ("serving", status.serving_certificate.as_ref()),
-        ];
-        let expiries = certificates
-            .into_iter()
+        let expiries = status
+            .certificates()
             .filter_map(|(name, certificate)| Some((name, certificate?.expires.as_second())));
         registry.register(
             "certificate_expiry_timestamp_seconds",

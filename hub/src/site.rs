@@ -49,6 +49,7 @@ pub struct Site {
     pub(crate) briefed: Briefed,
     pub(crate) gate: Gate,
     pub(crate) hub_certificate: watch::Receiver<Option<Arc<CertifiedKey>>>,
+    pub(crate) hub_certificate_wait: watch::Receiver<crate::identity::Wait>,
     pub(crate) surveyor: pool::Surveyor,
 }
 
@@ -87,7 +88,8 @@ pub async fn start(
     };
     let identity = Keeper::start(Purpose::Identity, holder.clone()).await;
     let serving = Keeper::start(Purpose::Serving(settings.serving_addresses), holder).await;
-    let hub_certificate = identity.certificate.clone();
+    let (hub_certificate, hub_certificate_wait) =
+        (identity.certificate.clone(), identity.wait.clone());
     let cloud = Cloud::start(&settings.node_name, &upstream, hub_certificate.clone());
     let (settling, gate) = settle::Driver::open(settings.state_dir.join("outage")).await;
     let own = Own {
@@ -137,6 +139,7 @@ pub async fn start(
         briefed,
         gate,
         hub_certificate,
+        hub_certificate_wait,
         surveyor,
     })
 }

@@ -8,6 +8,8 @@ pub const POOL_LABEL: &str = "holdfast.node-restriction.kubernetes.io/pool";
 /// Node annotation: the node's pool, where a `nodeSelector` chose it and [`POOL_LABEL`] does not
 /// say so. It tells the hub which `NodePool` to read, and grants nothing.
 pub const POOL_ANNOTATION: &str = "holdfast.dev/pool";
+/// Node label: `"true"` where `holdfast-hub install` has run. It places the site's DNS servers.
+pub const HUB_LABEL: &str = "holdfast.dev/hub";
 /// Node annotation: keep the node's pods while it is silent, for ever (`"true"`) or for a duration.
 pub const AUTONOMY: &str = "holdfast.dev/autonomy";
 /// Node annotation: the controller's record of a hold or a loss, there until all is undone.
@@ -93,3 +95,19 @@ pub const IP_EXHAUSTED: &str = "exhausted";
 pub const CSI_DRIVERS_READY: &str = "CSIDriversReady";
 /// Node condition: the node has addresses for new pods.
 pub const WARM_IP_READY: &str = "WarmIPReady";
+
+/// The DaemonSet, the Service and the `k8s-app` label of the sites' DNS servers, in `kube-system`.
+pub const SITE_DNS: &str = "holdfast-dns";
+/// The signer of kubelets' client certificates.
+pub const KUBELET_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
+/// The signer of hubs' certificates where the cluster's own will not do.
+pub const OWN_SIGNER: &str = "holdfast.dev/hub";
+/// The common name of that signer's authority.
+pub const OWN_AUTHORITY: &str = "holdfast hubs";
+/// The reason with which the controller denies a request that should go to [`OWN_SIGNER`].
+pub const REASON_USE_OWN_SIGNER: &str = "UseHoldfastSigner";
+/// Where pods of a cluster with IPv6 Services reach their hub.
+pub const PODS_ADDRESS_V6: std::net::Ipv6Addr =
+    std::net::Ipv6Addr::new(0xfd68, 0x6f6c, 0x6466, 0, 0, 0, 0, 1);
+/// Where other pods do, by default.
+pub const PODS_ADDRESS: std::net::Ipv4Addr = std::net::Ipv4Addr::new(169, 254, 2, 1);

@@ -3,6 +3,7 @@ summary: A dark site routes around a dead node and an unready pod; with siteRout
 topology:
   nodes: 3
   real: [edge-1, edge-2, edge-3]
+  kubeadm: true
 workload:
   manifests:
     - apiVersion: apps/v1

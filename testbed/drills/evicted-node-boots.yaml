@@ -3,6 +3,7 @@ summary: A lost node boots with no uplink; a peer tells it that its pod was evic
 topology:
   nodes: 2
   real: [edge-1, edge-2]
+  kubeadm: true
 workload:
   manifests:
     - apiVersion: apps/v1

@@ -3,6 +3,7 @@ summary: A real node reboots with no cloud; its pods, Services and DNS come back
 topology:
   nodes: 2
   real: [edge-1, edge-2]
+  kubeadm: true
 workload:
   manifests:
     - {apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {colour: red}}
@@ -73,7 +74,7 @@ steps:
   - run on edge-1 in-container app cat /var/run/secrets/kubernetes.io/serviceaccount/token >/run/api-token
   - await on edge-1 in-container web true; in-container retired true
   # kube-proxy has its rules again, CoreDNS answers, and the pod reads the API.
-  - await on edge-1 nft list table ip kube-proxy | grep -q /neighbour/
+  - await on edge-1 iptables-save -t nat | grep -q /neighbour
   - await on edge-1 in-container app timeout 5 wget -qO- neighbour | grep -x hello
   - await on edge-1 in-container app kubectl get configmap settings -o jsonpath={.data.colour} | grep -x red
   - run on edge-1 ctr -n k8s.io tasks list | grep RUNNING >/run/offline-tasks
@@ -93,7 +94,7 @@ steps:
   # The status names this boot, and the containers that started offline, which still run.
   - await on edge-1 kubectl get node edge-1 -o jsonpath={.status.nodeInfo.bootID} | grep -xf /proc/sys/kernel/random/boot_id
   - >-
-    await on edge-1 ids=$(kubectl get pods -A --field-selector spec.nodeName=edge-1,metadata.namespace!=default
+    await on edge-1 ids=$(kubectl get pods -A --field-selector spec.nodeName=edge-1,metadata.namespace=$NAMESPACE
     -o jsonpath={..containerStatuses[*].containerID});
     test $(echo $ids | wc -w) = 3;
     for id in $ids; do grep ${id#containerd://} /run/offline-tasks; ctr -n k8s.io tasks list | grep "${id#containerd://}.*RUNNING"; done

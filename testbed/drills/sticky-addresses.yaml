@@ -3,6 +3,7 @@ summary: Under the macvlan plugin a pod keeps its address through an offline reb
 topology:
   nodes: 1
   real: [edge-1]
+  kubeadm: true
   newcomers:
     kubeletConfig:
       registerWithTaints:
@@ -10,7 +11,7 @@ topology:
     cniConfig:
       type: macvlan
       master: lan
-      ipam: {type: holdfast-ipam, subnet: null}
+      ipam: {type: holdfast-ipam, subnet: null, hostRoutes: [10.96.0.0/12]}
 workload:
   manifests:
     - apiVersion: v1
@@ -32,16 +33,22 @@ steps:
 
   # An earlier pod comes and goes, so that a fresh choice would not be the server's address.
   - await on edge-2 in-container earlier true
-  - run on cloud kubectl -n $NAMESPACE run till -l app=till --image holdfast.local/busybox:1
-    --overrides '{"spec":{"nodeName":"edge-2","terminationGracePeriodSeconds":1}}' --command -- sh -c 'ip -4 -o address show eth0 | grep -o "inet [^ ]*" >/tmp/index.html; cat /proc/sys/kernel/random/uuid >/tmp/run; httpd -f -h /tmp'
+  - run on cloud kubectl -n $NAMESPACE run till -l app=till --image holdfast.local/kubectl:1
+    --overrides '{"spec":{"nodeName":"edge-2","terminationGracePeriodSeconds":1,"containers":[{"name":"till","readinessProbe":{"httpGet":{"port":80},"periodSeconds":1}}]}}'
+    --override-type strategic --command -- sh -c 'ip -4 -o address show eth0 | grep -o "inet [^ ]*" >/tmp/index.html; cat /proc/sys/kernel/random/uuid >/tmp/run; httpd -f -h /tmp'
   - await on edge-1 timeout 2 busybox wget -qO /run/address http://10.96.0.80; timeout 2 busybox wget -qO /run/first http://10.96.0.80/run
+  - run on edge-2 in-container till kubectl version
   - run on cloud kubectl -n $NAMESPACE delete pod earlier
-  - await on cloud kubectl get nodeaddresses edge-2 | grep -E 'site-1 +1 +3 +0 +0 '
+  # The other address is the DNS server's.
+  - await on cloud kubectl get nodeaddresses edge-2 | grep -E 'site-1 +2 +3 +0 +0 '
 
   - cut all
   - reboot edge-2
   - await on edge-1 timeout 2 busybox wget -qO /run/second http://10.96.0.80/run; test "$(cat /run/first)" != "$(cat /run/second)"
   - run on edge-1 timeout 5 busybox wget -qO- http://10.96.0.80 | cmp - /run/address
+  # It reaches the hub, and a Service by name.
+  - await on edge-2 in-container till kubectl version
+  - await on edge-2 in-container till timeout 3 wget -SO- workload 2>&1 | grep HTTP/
 
   # The sandbox alone restarts, still with no cloud.
   - run on edge-2 export CONTAINERD_NAMESPACE=k8s.io;

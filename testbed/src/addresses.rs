@@ -18,6 +18,7 @@ pub(crate) const UPLINK_RANGE: &str = "10.0.0.0/16";
 /// The part of [`UPLINK_RANGE`] that belongs to the cloud.
 pub(crate) const CLOUD_RANGE: &str = "10.0.0.0/29";
 pub(crate) const SERVICE_RANGE: &str = "10.96.0.0/16";
+pub(crate) const POD_RANGE: &str = "10.128.0.0/11";
 pub(crate) const KUBERNETES_SERVICE: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 1);
 /// Where a host's pods reach its hub.
 pub(crate) const HUB_FOR_PODS: Ipv4Addr = Ipv4Addr::new(169, 254, 2, 1);

@@ -59,6 +59,8 @@ pub(crate) fn confine(folder: &Folder, host: &str) -> Result<()> {
         fs::create_dir_all(mount)?;
         match controllers {
             Some(controllers) => mount_new("cgroup", mount, Some(controllers))?,
+            // systemd arranges its own.
+            None if folder.is_machine(host) => mount_new("cgroup2", mount, None)?,
             None => mount_unified(mount)?,
         }
     }

@@ -11,7 +11,9 @@ use clap::{Args, Subcommand};
 pub use crate::cluster::stop_all;
 use crate::cluster::{call_init, check_machine, halt, host_environment};
 use crate::folder::Folder;
-use crate::{Cluster, Kubelet, NodeSpec, Options, Timings, host, supervisor, tools};
+use crate::{
+    Cluster, Kubelet, Login, NodeSpec, Options, Signing, Timings, host, supervisor, tools,
+};
 
 const SITE: &str = "site-1";
 
@@ -31,9 +33,18 @@ pub struct UpArgs {
     /// How many edge nodes to start
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(..=250))]
     nodes: u8,
-    /// How many of them run a real kubelet and containerd
-    #[arg(long, value_name = "K", default_value_t = 0)]
-    real: u8,
+    /// How many of them run a real kubelet and containerd [default: none, or all with --kubeadm]
+    #[arg(long, value_name = "K")]
+    real: Option<u8>,
+    /// Boot the real nodes with systemd, join them with kubeadm, and install their hubs from the package
+    #[arg(long)]
+    kubeadm: bool,
+    /// How kubelets prove who they are
+    #[arg(long, value_enum, default_value_t)]
+    login: Login,
+    /// Which client certificates the cluster signs
+    #[arg(long, value_enum, default_value_t)]
+    signing: Signing,
     /// Use Kubernetes' own timings, not compressed ones
     #[arg(long)]
     production_timings: bool,
@@ -45,13 +56,17 @@ pub async fn up(args: UpArgs) -> Result<()> {
         testbed: DirArgs { dir },
         nodes,
         real,
+        kubeadm,
+        login,
+        signing,
         production_timings,
     } = args;
+    let real = real.unwrap_or(if kubeadm { nodes } else { 0 });
     ensure!(
         real <= nodes,
         "--real {real} is more than --nodes {nodes}; raise --nodes"
     );
-    if real > 0 {
+    if real > 0 || kubeadm {
         check_machine()?;
     }
     tools::holdfast("holdfast-hub")?;
@@ -67,6 +82,9 @@ pub async fn up(args: UpArgs) -> Result<()> {
     let cluster = Cluster::start(Options {
         dir: Some(dir),
         timings,
+        kubeadm,
+        login,
+        signing,
         ..Options::default()
     })
     .await?;
@@ -180,6 +198,8 @@ pub enum Internal {
         #[arg(long)]
         real: bool,
     },
+    /// Take the calls to a host whose init is systemd
+    Attend { dir: PathBuf, host: String },
 }
 
 /// Plays an internal role. The process must have a single thread.
@@ -188,5 +208,6 @@ pub fn internal(role: Internal) -> Result<()> {
         Internal::Isolate { dir } => supervisor::isolate(&Folder::at(&dir)?),
         Internal::Supervise { dir } => supervisor::supervise(Folder::at(&dir)?),
         Internal::Init { dir, host, real } => host::init(Folder::at(&dir)?, host, real),
+        Internal::Attend { dir, host } => host::attend(&Folder::at(&dir)?, &host),
     }
 }

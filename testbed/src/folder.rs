@@ -179,6 +179,11 @@ impl Folder {
         self.0.join("hosts").join(host)
     }
 
+    /// Whether systemd boots the host.
+    pub(crate) fn is_machine(&self, host: &str) -> bool {
+        self.host(host).join("machine").exists()
+    }
+
     pub(crate) fn logs(&self) -> PathBuf {
         self.0.join("logs")
     }
@@ -214,6 +219,12 @@ pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     fs::write(&file, content).with_context(|| format!("cannot write {}", path.display()))?;
     file.persist(path)?;
     Ok(())
+}
+
+pub(crate) fn write_program(path: &Path, script: &str) -> Result<()> {
+    write(path, script)?;
+    let executable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+    Ok(fs::set_permissions(path, executable)?)
 }
 
 pub(crate) fn append(log: &Path) -> Result<File> {

@@ -39,6 +39,69 @@ pub(crate) fn build(programs: &[(&str, PathBuf)]) -> Result<Vec<u8>> {
     Ok(archive.into_inner()?)
 }
 
+/// Returns an archive of kubeadm's two add-ons, each given as its program and its tag, and of
+/// curl, with which drills play other add-ons.
+pub(crate) fn build_add_ons(kube_proxy: (&Path, &str), coredns: (&Path, &str)) -> Result<Vec<u8>> {
+    let mut archive = Builder::new(Vec::new());
+    let base = add_layer(&mut archive, &busybox_layer()?)?;
+    let (mut proxy, mut dns) = (iptables_layer()?, Builder::new(Vec::new()));
+    add_program(&mut proxy, "kube-proxy", kube_proxy.0)?;
+    add_link(&mut proxy, "usr/local/bin/kube-proxy", "/bin/kube-proxy")?;
+    add_program(&mut dns, "coredns", coredns.0)?;
+    let (mut curl, mut manifests) = (Builder::new(Vec::new()), Vec::new());
+    add_program(&mut curl, "curl", &tools::system("curl", "curl")?)?;
+    for (name, layer, tag) in [
+        ("curl", curl, "1"),
+        ("kube-proxy", proxy, kube_proxy.1),
+        ("coredns", dns, coredns.1),
+    ] {
+        let layer = add_layer(&mut archive, &layer.into_inner()?)?;
+        let (tag, start) = (
+            format!("holdfast.local/{name}:{tag}"),
+            json!({"Entrypoint": [name]}),
+        );
+        manifests.push(add_image_with(&mut archive, &tag, &[&base, &layer], start)?);
+    }
+    add_file(
+        &mut archive,
+        "manifest.json",
+        &serde_json::to_vec(&manifests)?,
+    )?;
+    Ok(archive.into_inner()?)
+}
+
+/// What kube-proxy runs. iptables loads each kind of match from a library of its own.
+fn iptables_layer() -> Result<Builder<Vec<u8>>> {
+    let mut layer = Builder::new(Vec::new());
+    add_program(
+        &mut layer,
+        "xtables",
+        &tools::system("iptables-nft", "iptables")?,
+    )?;
+    add_program(&mut layer, "nft", &tools::system("nft", "nftables")?)?;
+    for family in ["iptables", "ip6tables"] {
+        for verb in ["", "-save", "-restore"] {
+            add_link(&mut layer, &format!("bin/{family}{verb}"), "xtables")?;
+        }
+    }
+    let matches = format!("/usr/lib/{}-linux-gnu/xtables", std::env::consts::ARCH);
+    let mut files = libraries(&Path::new(&matches).join("libxt_statistic.so"))?;
+    let listed = fs::read_dir(&matches).with_context(|| format!("cannot read {matches}"))?;
+    files.extend(
+        listed
+            .flatten()
+            .map(|file| file.path().display().to_string()),
+    );
+    for file in files {
+        add_file(&mut layer, file.trim_start_matches('/'), &fs::read(&file)?)?;
+    }
+    Ok(layer)
+}
+
+fn add_link(layer: &mut Builder<Vec<u8>>, path: &str, target: &str) -> Result<()> {
+    Ok(layer.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target)?)
+}
+
 /// Returns an archive of an image that holds one program, its libraries and nothing else.
 pub(crate) fn build_bare(name: &str, program: &Path, tag: &str) -> Result<Vec<u8>> {
     let mut archive = Builder::new(Vec::new());
@@ -67,11 +130,7 @@ fn busybox_layer() -> Result<Vec<u8>> {
         .lines()
         .filter(|name| *name != "busybox")
     {
-        layer.append_link(
-            &mut header(EntryType::Symlink, 0o777, 0),
-            format!("bin/{applet}"),
-            "busybox",
-        )?;
+        add_link(&mut layer, &format!("bin/{applet}"), "busybox")?;
     }
     Ok(layer.into_inner()?)
 }
@@ -123,6 +182,18 @@ fn add_image(
     tag: &str,
     layers: &[&str],
 ) -> Result<serde_json::Value> {
+    let sleep = json!({"Cmd": ["sh", "-c", "trap exit TERM; sleep 2147483647 & wait"]});
+    add_image_with(archive, tag, layers, sleep)
+}
+
+/// `start` says what its containers run.
+fn add_image_with(
+    archive: &mut Builder<Vec<u8>>,
+    tag: &str,
+    layers: &[&str],
+    mut start: serde_json::Value,
+) -> Result<serde_json::Value> {
+    start["Env"] = json!(["PATH=/bin"]);
     let digests: Vec<String> = layers
         .iter()
         .map(|layer| format!("sha256:{layer}"))
@@ -130,7 +201,7 @@ fn add_image(
     let config = serde_json::to_vec(&json!({
         "os": "linux",
         "architecture": tools::go_architecture()?,
-        "config": {"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", "trap exit TERM; sleep 2147483647 & wait"]},
+        "config": start,
         "rootfs": {"type": "layers", "diff_ids": digests},
     }))?;
     let name = format!("{}.json", hex::encode(digest(&SHA256, &config)));

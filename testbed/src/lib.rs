@@ -22,7 +22,7 @@ mod tools;
 pub mod wait;
 
 pub use addresses::{API_ADDRESSES, CLOUD};
-pub use cluster::{Cluster, Kubelet, NodeSpec, Options, SITE_LABEL, Timings, helm};
+pub use cluster::{Cluster, Kubelet, Login, NodeSpec, Options, SITE_LABEL, Signing, Timings, helm};
 pub use host::{Process, ProcessStatus};
 pub use pki::Credentials;
 pub use supervisor::{HostStatus, Impairment, Limit};

@@ -7,10 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose,
+    Issuer, KeyPair, KeyUsagePurpose, PublicKeyData, SanType, SubjectPublicKeyInfo,
 };
 use serde_json::{Value, json};
 use time::OffsetDateTime;
+use x509_parser::prelude::GeneralName;
 
 use crate::folder;
 
@@ -41,9 +42,9 @@ pub(crate) struct Authority {
 }
 
 impl Authority {
-    pub(crate) fn create(folder: &Path) -> Result<Self> {
+    pub(crate) fn create(folder: &Path, name: &str) -> Result<Self> {
         let key = new_key()?;
-        let mut params = parameters(Vec::new(), "kubernetes", 10 * YEAR)?;
+        let mut params = parameters(Vec::new(), name, 10 * YEAR)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
         folder::write(&folder.join("ca.crt"), params.self_signed(&key)?.pem())?;
@@ -70,6 +71,45 @@ impl Authority {
 
     pub(crate) fn certificate_pem(&self) -> &str {
         &self.certificate_pem
+    }
+
+    /// What `kubeadm join` pins.
+    pub(crate) fn public_key_hash(&self) -> String {
+        let key = self.issuer.key().subject_public_key_info();
+        hex::encode(ring::digest::digest(&ring::digest::SHA256, &key))
+    }
+
+    /// The same certificate, as if it had been issued earlier. `None` if another authority signed it.
+    pub(crate) fn backdate(&self, der: &[u8], by: Duration) -> Result<Option<String>> {
+        let own = pem::parse(&self.certificate_pem)?;
+        let (_, own) = x509_parser::parse_x509_certificate(own.contents())?;
+        let (_, old) = x509_parser::parse_x509_certificate(der)?;
+        if old.issuer() != own.subject() {
+            return Ok(None);
+        }
+        let mut params = CertificateParams::default();
+        params.distinguished_name = DistinguishedName::new();
+        for part in old.subject().iter_attributes() {
+            let kind = Vec::from_iter(part.attr_type().iter().into_iter().flatten());
+            (params.distinguished_name).push(DnType::from_oid(&kind), part.as_str()?);
+        }
+        let names = old.subject_alternative_name()?;
+        for name in names.iter().flat_map(|names| &names.value.general_names) {
+            if let GeneralName::IPAddress(bytes) = name {
+                let v4 = <[u8; 4]>::try_from(*bytes).map(IpAddr::from);
+                let address = v4.or_else(|_| <[u8; 16]>::try_from(*bytes).map(IpAddr::from))?;
+                params.subject_alt_names.push(SanType::IpAddress(address));
+            }
+        }
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![match old.extended_key_usage()? {
+            Some(usage) if usage.value.server_auth => ExtendedKeyUsagePurpose::ServerAuth,
+            _ => ExtendedKeyUsagePurpose::ClientAuth,
+        }];
+        params.not_before = old.validity().not_before.to_datetime() - by;
+        params.not_after = old.validity().not_after.to_datetime() - by;
+        let key = SubjectPublicKeyInfo::from_der(old.public_key().raw)?;
+        Ok(Some(params.signed_by(&key, &self.issuer)?.pem()))
     }
 
     pub(crate) fn certificate_file(&self) -> PathBuf {

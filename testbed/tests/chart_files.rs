@@ -187,6 +187,27 @@ fn each_value_takes_effect_and_text_stays_text() -> Result<()> {
 }
 
 #[test]
+fn only_a_controller_that_signs_has_the_rights_for_it() -> Result<()> {
+    let signs = |objects: &[Value]| {
+        objects
+            .iter()
+            .any(|it| it["metadata"]["name"] == "holdfast-hub-signer")
+    };
+    assert!(!signs(&render("")?));
+    let objects = render("--set hubSigner=holdfast,siteDNS=false")?;
+    let pod = &first(&objects, "Deployment")?["spec"]["template"]["spec"];
+    let arguments = [
+        "run",
+        "--namespace=holdfast-system",
+        "--site-dns=false",
+        "--hub-signer=holdfast",
+    ];
+    assert!(signs(&objects));
+    assert_eq!(pod["containers"][0]["args"], json!(arguments));
+    Ok(())
+}
+
+#[test]
 fn rendered_manifests_hold_nothing_that_uninstalls() -> Result<()> {
     let text = json!(render("")?).to_string();
     assert!(

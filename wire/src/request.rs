@@ -188,6 +188,19 @@ impl Target {
         })
     }
 
+    /// No resource at all.
+    pub fn nowhere() -> Self {
+        Self {
+            resource: Resource {
+                api_version: String::new(),
+                plural: String::new(),
+            },
+            namespace: String::new(),
+            name: String::new(),
+            subresource: String::new(),
+        }
+    }
+
     /// The objects that the path alone selects.
     pub fn scope(&self) -> Scope {
         let named = (!self.name.is_empty()).then(|| FieldRule::equals(NAME_FIELD, &self.name));

@@ -11,13 +11,11 @@ use kube::{Api, Client, ResourceExt};
 use super::certificate::{Generation, SECRET_NAME};
 use super::{Guard, WebhookUrl, registration};
 use crate::election::Leadership;
-use crate::error::cause;
+use crate::error::{Failure, cause};
 
 const ROUND: Duration = Duration::from_secs(3);
 const FIRST_ROUNDS: Duration = Duration::from_millis(500);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(15);
-
-type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// The leader writes the Secret and then the registration, which trusts the old CA and the new.
 /// Each replica changes over a round after it has seen both, so no review fails on the way.

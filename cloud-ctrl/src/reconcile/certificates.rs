@@ -1,5 +1,6 @@
 //! Approves or denies hubs' CertificateSigningRequests.
 
+use holdfast_proto::names::{IDENTITY_SIGNER, OWN_SIGNER, REASON_USE_OWN_SIGNER};
 use serde_json::json;
 
 use super::{Outcome, Request, Verb};
@@ -10,7 +11,14 @@ pub fn reconcile(model: &Model, requests: &mut Vec<Request>) {
         return;
     }
     for (name, request) in &model.signing_requests {
+        let mut reason = "HoldfastReview";
         let (decision, message) = match &request.review {
+            // Without that signer, the controller may not even deny a request for it.
+            _ if request.signer == OWN_SIGNER && !model.has_own_signer => continue,
+            Some(Ok(_)) if request.signer == IDENTITY_SIGNER && model.has_own_signer => {
+                reason = REASON_USE_OWN_SIGNER;
+                ("Denied", format!("hubs use the signer {OWN_SIGNER} here"))
+            }
             Some(Ok(node)) if model.nodes.contains_key(node) => {
                 ("Approved", format!("for the hub of {node}"))
             }
@@ -18,7 +26,8 @@ pub fn reconcile(model: &Model, requests: &mut Vec<Request>) {
             // A hub starts before its kubelet has registered the node.
             Some(Ok(_)) | None => continue,
         };
-        let condition = json!({"type": decision, "status": "True", "reason": "HoldfastReview", "message": message});
+        let condition =
+            json!({"type": decision, "status": "True", "reason": reason, "message": message});
         // Unlike most names, these may hold any character but a slash.
         let escaped: String = name.bytes().map(escape).collect();
         let path = format!("/apis/certificates.k8s.io/v1/certificatesigningrequests/{escaped}");

@@ -13,6 +13,7 @@ use super::version;
 
 pub struct SigningRequestView {
     pub version: String,
+    pub signer: String,
     /// The node that may have the certificate, or why nobody may; `None` once that is decided.
     pub review: Option<Result<String, String>>,
 }
@@ -24,6 +25,7 @@ impl From<CertificateSigningRequest> for SigningRequestView {
         Self {
             version: version(&request.metadata),
             review: pending.then(|| review(&request.spec)),
+            signer: request.spec.signer_name,
         }
     }
 }
@@ -32,7 +34,8 @@ fn require(holds: bool, otherwise: &str) -> Result<(), String> {
     holds.then_some(()).ok_or_else(|| otherwise.to_owned())
 }
 
-fn review(spec: &CertificateSigningRequestSpec) -> Result<String, String> {
+/// The node that may have the certificate.
+pub fn review(spec: &CertificateSigningRequestSpec) -> Result<String, String> {
     let in_group = spec
         .groups
         .iter()
@@ -47,7 +50,9 @@ fn review(spec: &CertificateSigningRequestSpec) -> Result<String, String> {
     )?;
 
     let (prefix, group, usage) = match spec.signer_name.as_str() {
-        names::IDENTITY_SIGNER => (names::HUB_USER_PREFIX, names::HUBS_GROUP, "client auth"),
+        names::IDENTITY_SIGNER | names::OWN_SIGNER => {
+            (names::HUB_USER_PREFIX, names::HUBS_GROUP, "client auth")
+        }
         names::SERVING_SIGNER => (names::NODE_USER_PREFIX, names::NODES_GROUP, "server auth"),
         _ => return Err("hubs do not use this signer".to_owned()),
     };
@@ -75,7 +80,7 @@ fn review(spec: &CertificateSigningRequestSpec) -> Result<String, String> {
 
     check_subject(&request, &format!("{prefix}{node}"), group)?;
     let alternatives = alternative_names(&request)?;
-    if spec.signer_name == names::IDENTITY_SIGNER {
+    if spec.signer_name != names::SERVING_SIGNER {
         require(
             alternatives.is_empty(),
             "a hub's identity has no alternative names",

@@ -99,6 +99,17 @@ impl Ranges {
         self.reserved_through(address).is_none().then_some(lease)
     }
 
+    /// The same for an excluded address, which is the operator's to give out.
+    pub(super) fn static_lease(&self, address: IpAddr) -> Option<Lease> {
+        let without_exclusions = Self {
+            subnets: self.subnets.clone(),
+            excluded: Vec::new(),
+        };
+        without_exclusions
+            .lease(address)
+            .filter(|_| !self.contains(address))
+    }
+
     /// Every address of `family` that a pod may have. An exclusion of any size costs one step.
     pub fn addresses(&self, family: Family) -> impl Iterator<Item = IpAddr> {
         self.subnets_of(family).flat_map(move |subnet| {

@@ -13,6 +13,6 @@ mod tests;
 pub use reports::{Bulletin, Edition, MAX_PODS, PodReport, PodStatus, Reports};
 pub use residents::{
     Additions, Candidate, Port, Published, Register, Resident, Residents, Selection, ServicePort,
-    TargetPort,
+    TargetPort, nearest,
 };
 pub use route::{Cause, Endpoint, Fate, Knowledge, ServiceRules, Topology};

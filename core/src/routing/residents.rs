@@ -320,3 +320,32 @@ impl Candidate {
 fn of_family(addresses: &[IpAddr], is_ipv4: bool) -> Option<IpAddr> {
     (addresses.iter().copied()).find(|address| address.is_ipv4() == is_ipv4)
 }
+
+/// The ready endpoints of `slices` on the hub's own node, or else those in its pool, as they can be
+/// added to a slice of another Service.
+pub fn nearest<'a>(
+    known: &Knowledge,
+    slices: impl Iterator<Item = &'a Published>,
+) -> Option<Additions> {
+    let rules = ServiceRules::default();
+    let all = slices.flat_map(|slice| slice.endpoints.iter().map(move |it| (slice, it)));
+    let serving = all.filter(|(_, endpoint)| known.can_serve(rules, endpoint));
+    let mut endpoints = Vec::from_iter(serving.filter_map(|(slice, endpoint)| {
+        let address = match known.fate(rules, true, endpoint) {
+            Fate::Changed { address, .. } => address,
+            Fate::Kept | Fate::Omitted => endpoint.address,
+        };
+        let candidate = Candidate {
+            node: endpoint.node.clone()?,
+            resident: Arc::default(),
+            ports: slice.ports.clone(),
+            version: 0,
+        };
+        Some((address, candidate))
+    }));
+    if endpoints.iter().any(|(_, it)| it.node == known.node) {
+        endpoints.retain(|(_, it)| it.node == known.node);
+    }
+    let ports = Some(endpoints.first()?.1.ports.clone());
+    Some(Additions { ports, endpoints })
+}

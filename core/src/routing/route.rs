@@ -73,6 +73,8 @@ pub enum Cause {
     NodeDead,
     /// It is at another site, and this one has ready endpoints of its own.
     OtherSite,
+    /// The site's own DNS servers stand in for the cluster's.
+    SiteDns,
 }
 
 /// What to serve in an endpoint's place.

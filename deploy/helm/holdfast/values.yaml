@@ -44,3 +44,10 @@ uninstallJob: auto
 
 # The accounts that may delete a held Node, such as system:serviceaccount:kube-system:cluster-autoscaler.
 nodeDeleters: []
+
+# Whether each node with a hub runs a copy of the cluster's CoreDNS.
+siteDNS: true
+
+# Who signs hubs' certificates: `cluster`, or `holdfast` where the cluster signs no client
+# certificates (EKS) or has another CA for them (k3s, RKE2).
+hubSigner: cluster

@@ -72,6 +72,15 @@ impl Caller {
         Self::new(Credential::Node, Some(Identity::Node), true, slot)
     }
 
+    /// The hub, when it passes on what a pod has left with it.
+    pub(crate) fn hub_with(token: &str) -> Self {
+        Self {
+            credential: Credential::Bearer(Bearer::new(token)),
+            identity: None,
+            ..Self::hub()
+        }
+    }
+
     pub(crate) fn is_node(&self) -> bool {
         self.credential == Credential::Node
     }
@@ -101,7 +110,7 @@ impl Caller {
 }
 
 /// The API server checks only the first word after `Bearer`, so no more may be believed.
-pub(super) fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+pub(crate) fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     let is_one_word = !token.is_empty() && !token.contains(char::is_whitespace);
     (scheme.eq_ignore_ascii_case("bearer") && is_one_word).then_some(token)

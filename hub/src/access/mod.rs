@@ -10,7 +10,7 @@ mod turn;
 
 use std::sync::Arc;
 
-pub(crate) use self::caller::{Caller, Credential};
+pub(crate) use self::caller::{Caller, Credential, bearer_token};
 use self::review::Reviews;
 use self::shares::{Holder, Shares};
 pub(crate) use self::turn::Turn;

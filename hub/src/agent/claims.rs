@@ -4,6 +4,7 @@ use std::fs::{DirBuilder, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
+use holdfast_proto::names::PODS_ADDRESS_V6;
 use tokio::net::TcpListener;
 
 use super::error::Error;
@@ -16,6 +17,8 @@ use crate::threads::Threads;
 pub(super) struct Sockets {
     pub(super) kubelet: TcpListener,
     pub(super) pods: Option<TcpListener>,
+    /// Only where the host has the address.
+    pub(super) pods_v6: Option<TcpListener>,
     pub(super) plain_http: Option<TcpListener>,
     pub(super) admin: TcpListener,
 }
@@ -24,9 +27,17 @@ impl Sockets {
     pub(super) fn bind(listen: &Listen, threads: &Threads) -> Result<Self, BindError> {
         let optional =
             |key, address: Option<_>| address.map(|at| listener::bind(key, at)).transpose();
+        let in_v6 = listen
+            .pods
+            .map(|pods| (PODS_ADDRESS_V6, pods.port()).into());
+        let has_address =
+            |at: &std::net::SocketAddr| std::net::UdpSocket::bind((at.ip(), 0)).is_ok();
         Ok(Self {
             kubelet: listener::bind("kubelet", listen.kubelet)?,
             pods: threads.pods.adopt(|| optional("pods", listen.pods))?,
+            pods_v6: threads
+                .pods
+                .adopt(|| optional("pods", in_v6.filter(has_address)))?,
             plain_http: optional("plainHttp", listen.plain_http)?,
             admin: threads
                 .admin

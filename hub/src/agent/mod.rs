@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::claims::Sockets;
@@ -22,7 +22,8 @@ use crate::config::{Config, Listen};
 use crate::health::Vitals;
 use crate::inspect::{self, Observer};
 use crate::kubelet_access::KubeletAccess;
-use crate::listener::{self, Door, Handler, Listeners, LocalAuthority, Peer};
+use crate::listener::{self, Door, Handler, Listeners, Peer};
+use crate::local_authority::LocalAuthority;
 use crate::metrics::Metrics;
 use crate::node_credential::NodeCredential;
 use crate::proxy::Proxy;
@@ -77,18 +78,38 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     });
 
     let (listeners, metrics) = (Listeners::default(), Arc::new(Metrics::default()));
-    let proxy = start_proxy(&config, &observer, metrics.clone(), listeners.closing());
+    let authority = Arc::new(LocalAuthority::load_or_create(state_dir).map_err(tls_error)?);
+    let overlay = (config.listen.pods)
+        .map(|pods| Overlay::new(pods, sockets.pods_v6.is_some(), &authority.certificate));
+    let local = Local {
+        authority: authority.clone(),
+        overlay,
+    };
+    let proxy = start_proxy(
+        &config,
+        &observer,
+        local,
+        metrics.clone(),
+        listeners.closing(),
+    );
     let serve = |socket, door| listeners.serve(socket, door, proxy.clone(), threads.pods.runtime());
     serve(
         sockets.kubelet,
-        kubelet_door(&config, &kubeconfig, &credential)?,
+        kubelet_door(&config, &kubeconfig, &credential, &authority)?,
     );
     if let Some(socket) = sockets.plain_http {
         serve(socket, Door::Plain(Peer::Node));
     }
-    if let Some(socket) = sockets.pods {
-        let door =
-            listener::for_pods(observer.site.serving_certificate.clone()).map_err(tls_error)?;
+    // The cluster signs only for addresses that no other host can have.
+    let signed = [
+        observer.site.serving_certificate.clone(),
+        watch::channel(None).1,
+    ];
+    for (socket, signed) in [sockets.pods, sockets.pods_v6].into_iter().zip(signed) {
+        let Some(socket) = socket else { continue };
+        let address = socket.local_addr().map_err(tls_error)?;
+        let local = authority.issue(address.ip()).map_err(tls_error)?;
+        let door = listener::for_pods(signed, local).map_err(tls_error)?;
         threads.pods.adopt(|| serve(socket, door));
     }
     let saver = Saver {
@@ -156,9 +177,16 @@ fn start_uplink(
     Ok(upstream)
 }
 
+/// What the proxy needs of the node's own side.
+struct Local {
+    authority: Arc<LocalAuthority>,
+    overlay: Option<Overlay>,
+}
+
 fn start_proxy(
     config: &Config,
     hub: &Observer,
+    local: Local,
     metrics: Arc<Metrics>,
     closing: CancellationToken,
 ) -> Handler {
@@ -181,10 +209,12 @@ fn start_proxy(
             ),
             gate: hub.site.gate.clone(),
             patches: hub.site.routing.patches.clone(),
+            credential: hub.credential.clone(),
+            authority: local.authority,
             closing,
         }),
         rewriters: Rewriters {
-            overlay: config.listen.pods.map(Overlay::new),
+            overlay: local.overlay.map(Arc::new),
             router: hub.router.clone(),
             evictions: Evictions::new(hub.site.briefed.evicted.clone()),
         },
@@ -198,20 +228,16 @@ fn kubelet_door(
     config: &Config,
     kubeconfig: &Kubeconfig,
     credential: &Arc<NodeCredential>,
+    authority: &Arc<LocalAuthority>,
 ) -> Result<Door, Error> {
     let (state_dir, address) = (&config.state_dir, config.listen.kubelet);
-    let authority = LocalAuthority::load_or_create(state_dir).map_err(tls_error)?;
     let serving = authority.issue(address.ip()).map_err(tls_error)?;
-    let access = KubeletAccess::new(
-        state_dir,
-        address,
-        authority.certificate,
-        credential.clone(),
-    );
+    let access = KubeletAccess::new(state_dir, address, authority, credential.clone());
+    let access = access.map_err(tls_error)?;
     // Before /readyz can say so. A failure is logged by `follow`, which goes on trying.
     let _ = access.publish(kubeconfig);
     supervisor::essential("kubelet access", access.follow());
-    listener::for_kubelet(serving, credential.clone()).map_err(tls_error)
+    listener::for_kubelet(serving, credential.clone(), authority.clone()).map_err(tls_error)
 }
 
 fn site_settings(config: &Config, credential: &NodeCredential) -> site::Settings {

@@ -62,17 +62,39 @@ impl Refusal {
 
     /// The API server's own words for an object that does not exist.
     pub(crate) fn not_found(target: &Target) -> Value {
-        let (plural, name) = (&target.resource.plural, &target.name);
-        let (qualified, details) = match target.resource.api_version.split_once('/') {
-            Some((group, _)) => (
-                format!("{plural}.{group}"),
-                json!({"name": name, "group": group, "kind": plural}),
-            ),
-            None => (plural.clone(), json!({"name": name, "kind": plural})),
-        };
-        let message = format!("{qualified} {name:?} not found");
-        failure(StatusCode::NOT_FOUND, "NotFound", &message, details)
+        about(target, StatusCode::NOT_FOUND, "NotFound", "not found")
     }
+
+    pub(crate) fn already_exists(target: &Target) -> Value {
+        about(
+            target,
+            StatusCode::CONFLICT,
+            "AlreadyExists",
+            "already exists",
+        )
+    }
+
+    pub(crate) fn forbidden(target: &Target) -> Value {
+        let words = "is forbidden: the API server said so when it could last be asked";
+        about(target, StatusCode::FORBIDDEN, "Forbidden", words)
+    }
+}
+
+fn about(target: &Target, code: StatusCode, reason: &str, words: &str) -> Value {
+    let (plural, name) = (&target.resource.plural, &target.name);
+    let (qualified, details) = match target.resource.api_version.split_once('/') {
+        Some((group, _)) => (
+            format!("{plural}.{group}"),
+            json!({"name": name, "group": group, "kind": plural}),
+        ),
+        None => (plural.clone(), json!({"name": name, "kind": plural})),
+    };
+    failure(
+        code,
+        reason,
+        &format!("{qualified} {name:?} {words}"),
+        details,
+    )
 }
 
 fn failure(code: StatusCode, reason: &str, message: &str, details: Value) -> Value {

@@ -41,13 +41,24 @@ impl Views {
         api_version: &str,
         plural: &str,
     ) -> BTreeMap<String, (Encoding, Stored)> {
+        self.census_of(api_version, plural, "")
+    }
+
+    /// The same, for those whose `namespace/name` starts with `prefix`.
+    pub(crate) fn census_of(
+        &self,
+        api_version: &str,
+        plural: &str,
+        prefix: &str,
+    ) -> BTreeMap<String, (Encoding, Stored)> {
         let lists: Vec<_> = (self.shelf.lock().views.iter())
             .filter(|(key, _)| is_whole_list(key, api_version, plural))
             .map(|(key, view)| (key.representation.encoding, view.members.clone()))
             .collect();
         let mut newest = BTreeMap::<String, (Encoding, Stored)>::new();
         for (encoding, members) in lists {
-            for (name, object) in members.iter() {
+            let from = members.range(prefix.to_owned()..);
+            for (name, object) in from.take_while(|(name, _)| name.starts_with(prefix)) {
                 if (newest.get(name)).is_none_or(|(_, seen)| seen.version < object.version) {
                     newest.insert(name.clone(), (encoding, object.clone()));
                 }

@@ -52,6 +52,21 @@ impl Credentials {
         identity
     }
 
+    /// The API server has issued the token to a pod, for its own audience.
+    pub(crate) fn trust_minted(&self, token: &str, now: Timestamp) -> Bearer {
+        let (bearer, user) = (Bearer::new(token), token::issued_to(token));
+        let record = Token::new(token, &user, false, now);
+        self.learn(
+            bearer,
+            Token {
+                minted: true,
+                ..record
+            },
+        );
+        (self.store).note(Change::ordinary(&user.username, bearer));
+        bearer
+    }
+
     /// The API server has refused the token.
     pub(crate) fn distrust(&self, bearer: Bearer) {
         self.deny(Denial::Token(bearer));
@@ -68,9 +83,36 @@ impl Credentials {
         })
     }
 
-    /// Whether the kubelet got the token for one of this node's pods.
+    /// Whether the kubelet got the token for one of this node's pods, or a pod asked for it here.
     pub(crate) fn is_of_own_pod(&self, bearer: Bearer) -> bool {
-        (self.known.lock().tokens.get(&bearer.0)).is_some_and(|token| token.own_pod().is_some())
+        let known = self.known.lock();
+        (known.tokens.get(&bearer.0)).is_some_and(|token| token.own_pod().is_some() || token.minted)
+    }
+
+    /// The UID of the pod that the token is bound to.
+    pub(crate) fn pod_of(&self, bearer: Bearer) -> Option<String> {
+        self.known.lock().tokens.get(&bearer.0)?.pod_uid.clone()
+    }
+
+    pub(crate) fn minted_identities(&self) -> HashSet<Identity> {
+        let known = self.known.lock();
+        let minted = known.tokens.values().filter(|token| token.minted);
+        minted.map(|token| token.identity).collect()
+    }
+
+    /// The last token that the kubelet got for a pod with this identity.
+    pub(crate) fn latest_token_of(&self, identity: Identity) -> Option<String> {
+        let Known { tokens, grants, .. } = &*self.known.lock();
+        let is_its = |grant: &&Grant| {
+            tokens
+                .get(&Bearer::new(&grant.token).0)
+                .is_some_and(|it| it.identity == identity)
+        };
+        let latest = grants
+            .values()
+            .filter(is_its)
+            .max_by_key(|grant| grant.issued);
+        latest.map(|grant| grant.token.clone())
     }
 
     /// What to call an identity in a log.
@@ -124,13 +166,15 @@ impl Credentials {
         self.known.lock().grants.get(&id).cloned()
     }
 
-    /// Call only online. A token that the kubelet would be given again stays.
-    pub(crate) fn expire_tokens(&self, now: Timestamp) {
+    /// Call only online. A token that the kubelet would be given again stays, and so does a
+    /// `repeatable` one.
+    pub(crate) fn expire_tokens(&self, now: Timestamp, repeatable: &HashSet<Bearer>) {
         let is_expired = |token: &Token| token.expires.is_some_and(|expires| expires < now);
         let Known { tokens, grants, .. } = &mut *self.known.lock();
         if tokens.values().any(is_expired) {
             let granted: HashSet<_> = (grants.values())
                 .map(|grant| Bearer::new(&grant.token).0)
+                .chain(repeatable.iter().map(|bearer| bearer.0))
                 .collect();
             if tokens.remove_where(|id, token| is_expired(token) && !granted.contains(id)) {
                 self.store.note(Change::vital("expired tokens"));

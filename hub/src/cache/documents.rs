@@ -1,4 +1,5 @@
-//! Answers that are kept whole and repeated only for the same question: discovery, and tables.
+//! Answers that are kept whole and repeated only for the same question: discovery, tables,
+//! and the exchanges of the module of that name.
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::credentials::Credentials;
 use super::denials::{Denial, Denials};
 use super::identity::Identity;
+use super::question::Exchange;
 use super::share;
 use super::table::{Rows, Table, WithBody};
 use crate::store::{Change, Changes, Digest, Kind, Label, Records, Store};
@@ -19,9 +21,9 @@ const MAX_DOCUMENTS: usize = 2048;
 const MAX_TOTAL_SIZE: usize = 8 << 20;
 
 pub(crate) struct Documents {
-    store: Arc<Store>,
-    credentials: Arc<Credentials>,
-    kept: Mutex<Table<WithBody<Document>>>,
+    pub(super) store: Arc<Store>,
+    pub(super) credentials: Arc<Credentials>,
+    pub(super) kept: Mutex<Table<WithBody<Document>>>,
 }
 
 #[derive(Debug, Serialize)]
@@ -32,11 +34,13 @@ pub(crate) struct DocumentKey<'a> {
     pub(crate) representation: Representation,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Document {
-    owner: Option<(Identity, Resource)>,
-    content: Digest,
-    confirmed: Timestamp,
+    pub(super) owner: Option<(Identity, Resource)>,
+    pub(super) content: Digest,
+    pub(super) confirmed: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) exchange: Option<Box<Exchange>>,
 }
 
 impl Documents {
@@ -64,16 +68,21 @@ impl Documents {
             owner: key.owner,
             content,
             confirmed: now,
+            exchange: None,
         };
         let change = Change::ordinary(fields.reader(), id);
         let mut kept = self.kept.lock();
         kept.insert(id, WithBody { fields, body });
-        while let Some(doomed) = over_share(&kept).and_then(|id| kept.remove(&id)) {
+        self.make_room(&mut kept);
+        self.store.note(change);
+    }
+
+    pub(super) fn make_room(&self, kept: &mut Table<WithBody<Document>>) {
+        while let Some(doomed) = over_share(kept).and_then(|id| kept.remove(&id)) {
             if let Some(reader) = doomed.fields.reader() {
                 self.credentials.complain(reader, "tables");
             }
         }
-        self.store.note(change);
     }
 
     pub(crate) fn document(&self, key: &DocumentKey<'_>) -> Option<(Vec<u8>, Timestamp)> {
@@ -106,7 +115,8 @@ impl Documents {
         is_doomed: impl Fn(Identity, &Resource, Timestamp) -> bool,
     ) {
         let any = self.kept.lock().remove_where(|_, WithBody { fields, .. }| {
-            (fields.owner.as_ref()).is_some_and(|(who, of)| is_doomed(*who, of, fields.confirmed))
+            let owner = fields.owner.as_ref().filter(|_| fields.exchange.is_none());
+            owner.is_some_and(|(who, of)| is_doomed(*who, of, fields.confirmed))
         });
         if any {
             self.store.note(change);
@@ -130,7 +140,7 @@ impl Documents {
 }
 
 impl Document {
-    fn reader(&self) -> Option<Identity> {
+    pub(super) fn reader(&self) -> Option<Identity> {
         self.owner.as_ref().map(|(reader, _)| *reader)
     }
 }

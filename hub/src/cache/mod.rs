@@ -11,6 +11,7 @@ mod census;
 mod credentials;
 mod denials;
 mod documents;
+mod exchanges;
 mod identity;
 mod listing;
 mod lookup;
@@ -19,11 +20,13 @@ mod objects;
 mod outbox;
 mod parts;
 mod paused;
+mod question;
 mod recording;
 mod room;
 mod saving;
 mod share;
 mod shelf;
+mod starts;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -39,9 +42,12 @@ pub(crate) use self::identity::Identity;
 pub(crate) use self::listing::Listing;
 pub(crate) use self::lookup::Lookup;
 pub(crate) use self::objects::Stored;
+pub(crate) use self::outbox::QueuedEvent;
 pub(crate) use self::parts::{Cache, CacheStatus};
+pub(crate) use self::question::{Exchange, Outcome, Question, Right};
 pub(crate) use self::room::Limits;
-pub(crate) use self::token::{Bearer, Grant, TokenSpec, User};
+pub(crate) use self::starts::Start;
+pub(crate) use self::token::{Bearer, Grant, TokenSpec, User, expiry_of, has_audiences_of};
 pub(crate) use self::view::{Attachment, Draft, Source, ViewKey};
 pub(crate) use self::{
     credentials::Credentials, documents::Documents, objects::Objects, outbox::Outbox, views::Views,

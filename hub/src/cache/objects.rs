@@ -5,6 +5,9 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use holdfast_wire::Version;
+use holdfast_wire::accept::Encoding;
+use holdfast_wire::convert::convert;
+use holdfast_wire::object::{Object, TypeMeta};
 use parking_lot::Mutex;
 
 use crate::store::{Digest, Label, Packed, Store};
@@ -30,6 +33,20 @@ struct Held {
 }
 
 impl Stored {
+    /// The object with its type, as far as this release knows its fields.
+    pub(crate) fn to_json(
+        &self,
+        type_meta: &TypeMeta,
+        encoding: Encoding,
+    ) -> Option<serde_json::Value> {
+        let bytes = &self.open()?;
+        let bytes = &convert(type_meta, Object { encoding, bytes }, Encoding::Json)
+            .ok()?
+            .bytes;
+        let encoding = Encoding::Json;
+        serde_json::from_slice(&Object { encoding, bytes }.enveloped(type_meta)).ok()
+    }
+
     pub(crate) fn version(&self) -> Version {
         self.version
     }

@@ -1,14 +1,18 @@
-//! The kubelet's events, kept in order until the API server can have them.
+//! The kubelet's events, and the few patches that the hub has accepted in the API server's place,
+//! kept in order until that can have them.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::identity::Identity;
 use super::table::{Rows, Table, WithBody};
 use crate::store::{Change, Changes, Digest, Kind, Label, Records, Store};
 
 const MAX_EVENTS: usize = 1000;
+/// Beyond the events: one for each pod, and a few for the node.
+const MAX_OWED: usize = 300;
 const MAX_EVENT_SIZE: usize = 16 << 10;
 
 pub(crate) struct Outbox {
@@ -23,6 +27,12 @@ pub(crate) struct QueuedEvent {
     pub(crate) is_patch: bool,
     pub(crate) path: String,
     pub(crate) content_type: String,
+    /// Whose patch it is, if it is of no event.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sender: Option<Identity>,
+    /// Its sender updates the object, and may have no right to patch it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) by_update: bool,
 }
 
 /// Names one queued event, wherever it has moved to.
@@ -45,24 +55,54 @@ impl Outbox {
         content_type: &str,
         body: &[u8],
     ) -> bool {
+        let event = QueuedEvent {
+            is_patch,
+            path: path.to_owned(),
+            content_type: content_type.to_owned(),
+            sender: None,
+            by_update: false,
+        };
+        self.queue(event, body)
+    }
+
+    /// Returns whether it was kept.
+    pub(crate) fn queue(&self, fields: QueuedEvent, body: &[u8]) -> bool {
         let body = (body.len() <= MAX_EVENT_SIZE).then(|| self.store.pack(Label::Event, body));
         let Some(body) = body.flatten() else {
             return false;
         };
         let mut events = self.events.lock();
         // A patch carries the total count, so the latest stands for all.
-        events.remove_where(|_, old| is_patch && old.fields.is_patch && old.fields.path == path);
-        let has_room = events.len() < MAX_EVENTS;
+        events.remove_where(|_, old| {
+            fields.is_patch && old.fields.is_patch && old.fields.path == fields.path
+        });
+        let has_room = events.len() < MAX_EVENTS + fields.sender.map_or(0, |_| MAX_OWED);
         if has_room {
-            let fields = QueuedEvent {
-                is_patch,
-                path: path.to_owned(),
-                content_type: content_type.to_owned(),
-            };
             push(&mut events, WithBody { fields, body });
             self.store.note(Change::Urgent);
         }
         has_room
+    }
+
+    /// The patch that waits for `path`.
+    pub(crate) fn owed(&self, path: &str) -> Option<Vec<u8>> {
+        let events = self.events.lock();
+        events
+            .values()
+            .find(|it| it.fields.is_owed_to(path))?
+            .body
+            .open()
+    }
+
+    /// A later write to `path` has reached the API server.
+    pub(crate) fn withdraw(&self, path: &str) {
+        if self
+            .events
+            .lock()
+            .remove_where(|_, it| it.fields.is_owed_to(path))
+        {
+            self.store.note(Change::Urgent);
+        }
     }
 
     /// The oldest event and its body. It stays queued until [`Self::event_sent`].
@@ -102,6 +142,12 @@ impl Outbox {
 
     pub(super) fn take_everything(&self) -> Records {
         self.events.lock().take_everything()
+    }
+}
+
+impl QueuedEvent {
+    fn is_owed_to(&self, path: &str) -> bool {
+        self.sender.is_some() && self.path == path
     }
 }
 

@@ -270,6 +270,7 @@ fn replace(
             version,
             confirmed: now,
             idle_hours: 0,
+            first_read: now,
         };
         shelf.insert(key.clone(), View::new(key, header));
     }

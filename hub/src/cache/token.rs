@@ -9,7 +9,7 @@ use super::identity::Identity;
 use crate::store::Digest;
 
 /// A token as a caller presents it, by its digest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Bearer(pub(super) Digest);
 
 /// Whose a token is, by the API server's word. Empty if the server would not say.
@@ -39,6 +39,9 @@ pub(super) struct Token {
     /// The user that the API server named. Earlier releases did not ask.
     #[serde(default)]
     pub(super) user: Option<String>,
+    /// Whether a pod asked for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) minted: bool,
 }
 
 /// What the kubelet asks for in a `TokenRequest`.
@@ -81,11 +84,11 @@ impl Token {
                 true => Digest::of_value(&(&claims["iss"], &claims["sub"], &user.uid)),
                 false => Bearer::new(token).0,
             }),
-            expires: (claims["exp"].as_i64())
-                .and_then(|second| Timestamp::from_second(second).ok()),
+            expires: expiry_of(token),
             pod_uid: pod_uid.filter(|_| is_account).map(str::to_owned),
             issued_here,
             learned: now,
+            minted: false,
             user: Some(user.username.clone()),
         }
     }
@@ -116,6 +119,18 @@ pub(super) fn issued_to(token: &str) -> User {
         username: text(&claims["sub"]),
         uid: text(&claims["kubernetes.io"]["serviceaccount"]["uid"]),
     }
+}
+
+/// By its own claim.
+pub(crate) fn expiry_of(token: &str) -> Option<Timestamp> {
+    Timestamp::from_second(claims(token)?["exp"].as_i64()?).ok()
+}
+
+/// Whether whoever takes `other` takes `token` too.
+pub(crate) fn has_audiences_of(token: &str, other: &str) -> bool {
+    let audiences = |token| claims(token).and_then(|it| it["aud"].as_array().cloned());
+    let both = audiences(token).zip(audiences(other).filter(|it| !it.is_empty()));
+    both.is_some_and(|(own, other)| other.iter().all(|audience| own.contains(audience)))
 }
 
 fn claims(token: &str) -> Option<serde_json::Value> {

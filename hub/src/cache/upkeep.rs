@@ -2,14 +2,16 @@
 //!
 //! These are called only while there is an uplink, so nothing is collected during an outage.
 
+use holdfast_wire::accept::Form;
 use jiff::Timestamp;
 
 use super::identity::Identity;
+use super::starts::{Start, Starts};
 use super::view::{Saved, Source, ViewKey};
 use super::views::Views;
 use crate::store::Change;
 
-/// After this many hours online, a pod's unused view goes.
+/// After this many hours online, a pod's unused view goes, unless a running pod read it as it started.
 const COLLECT_AFTER_HOURS: u32 = 7 * 24;
 /// The kubelet reads some objects only when it starts, so age says nothing about its views. After
 /// this many hours they are fetched again, and go if the API server then refuses them.
@@ -18,7 +20,7 @@ const RECHECK_AFTER_HOURS: u32 = 24;
 impl Views {
     /// Call after each hour online. Returns the node's views that are due to be fetched again.
     pub(crate) fn collect(&self, now: Timestamp) -> Vec<ViewKey> {
-        let known = self.credentials.identities();
+        let (known, starts) = (self.credentials.identities(), self.starts());
         let (mut unused, mut due) = (Vec::new(), Vec::new());
         self.edit(|shelf| {
             for (key, view) in shelf.views.iter_mut().filter(|(_, view)| !view.is_fed()) {
@@ -26,9 +28,11 @@ impl Views {
                 view.saved = view.saved.max(Saved::Behind);
                 let idle = view.header.idle_hours;
                 let is_absence = key.source == Source::Get && view.members.is_empty();
+                let is_idle =
+                    idle >= COLLECT_AFTER_HOURS || (is_absence && idle >= RECHECK_AFTER_HOURS);
+                let (first, last) = (view.header.first_read, view.header.confirmed);
                 if !known.contains(&key.identity)
-                    || idle >= COLLECT_AFTER_HOURS
-                    || (is_absence && idle >= RECHECK_AFTER_HOURS)
+                    || (is_idle && !starts.may_need(key.identity, first, last))
                 {
                     unused.push(key.clone());
                 } else if key.identity == Identity::Node && idle >= RECHECK_AFTER_HOURS {
@@ -41,6 +45,7 @@ impl Views {
             !known.contains(&reader)
                 || now.duration_since(confirmed).as_hours() >= COLLECT_AFTER_HOURS.into()
         });
+        self.documents.collect_exchanges(&known, &starts, now);
         due
     }
 
@@ -64,5 +69,23 @@ impl Views {
             }
         }
         due
+    }
+
+    fn starts(&self) -> Starts {
+        let lists = self.holdings(|key| {
+            (key.identity, key.source, key.representation.form)
+                == (Identity::Node, Source::List, Form::Whole)
+                && key.scope.resource.is("v1", "pods")
+        });
+        let pods = lists.iter().flat_map(|list| {
+            let members = list.members.iter();
+            members.filter_map(|(_, pod)| {
+                pod.to_json(&list.type_meta, list.key.representation.encoding)
+            })
+        });
+        Starts {
+            pods: Vec::from_iter(pods.filter_map(|pod| Start::of(&pod, &self.credentials))),
+            minted: self.credentials.minted_identities(),
+        }
     }
 }

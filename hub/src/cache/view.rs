@@ -58,6 +58,9 @@ pub(super) struct Header {
     pub(super) confirmed: Timestamp,
     /// Hours online since it was last used.
     pub(super) idle_hours: u32,
+    /// An earlier release did not note it, and such a view counts as read from the first.
+    #[serde(default)]
+    pub(super) first_read: Timestamp,
 }
 
 /// How the stored header compares with the one in memory.

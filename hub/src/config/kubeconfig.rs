@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use kube::config::{NamedAuthInfo, NamedCluster};
+use kube::config::{AuthInfo, ExecConfig, NamedAuthInfo, NamedCluster};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::proxy::Proxy;
 use super::{Error, Server, document};
 
 /// What the current context of a kubeconfig says.
@@ -22,8 +23,24 @@ pub struct Kubeconfig {
     pub tls_server_name: Option<String>,
     /// The authorities that the server's certificate must chain to.
     pub cluster_ca: Vec<CertificateDer<'static>>,
-    pub(crate) certificate: Pem,
-    pub(crate) key: Pem,
+    pub(crate) login: Login,
+    pub(crate) proxy: Proxy,
+}
+
+/// How the kubelet proves itself to the API server.
+pub(crate) enum Login {
+    Certificate { certificate: Pem, key: Pem },
+    Token(SecretString),
+    Plugin(Plugin),
+}
+
+/// A program that prints a credential.
+pub(crate) struct Plugin {
+    pub(crate) command: PathBuf,
+    pub(crate) arguments: Vec<String>,
+    pub(crate) environment: Vec<(String, String)>,
+    pub(crate) api_version: String,
+    pub(crate) wants_cluster: bool,
 }
 
 /// PEM text that is embedded in a kubeconfig or referenced by it.
@@ -31,7 +48,7 @@ pub(crate) struct Pem {
     pub(crate) text: Vec<u8>,
     /// The file that holds the text.
     pub(crate) path: PathBuf,
-    embedded: bool,
+    pub(crate) embedded: bool,
 }
 
 /// Not kube's whole `Kubeconfig`, which refuses a file if any context leaves its cluster out.
@@ -59,6 +76,14 @@ struct Context {
 impl Kubeconfig {
     /// Reads a kubeconfig and the files that it refers to.
     pub fn load(path: &Path) -> Result<Self, Error> {
+        Self::load_in(path, |name| std::env::var(name).ok())
+    }
+
+    /// The same, for a process whose environment `variable` looks up.
+    pub(crate) fn load_in(
+        path: &Path,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, Error> {
         let file: File = document::read(path)?;
         let invalid = |problem: String| Error::new(path, problem);
         let contexts = file
@@ -79,15 +104,6 @@ impl Kubeconfig {
         let context = pick("context", contexts.collect(), file.current_context).map_err(invalid)?;
         let cluster = pick("cluster", clusters.collect(), context.cluster).map_err(invalid)?;
         let user = pick("user", users.collect(), context.user).map_err(invalid)?;
-        let key_data = user
-            .client_key_data
-            .as_ref()
-            .map(ExposeSecret::expose_secret);
-        if cluster.proxy_url.is_some_and(|url| !url.is_empty()) {
-            return Err(invalid(
-                "the hub cannot use proxy-url; give it a direct route to the API server".into(),
-            ));
-        }
         let ca = Pem::load(
             path,
             "certificate-authority",
@@ -102,29 +118,31 @@ impl Kubeconfig {
                 .map_err(|cause| invalid(format!("server: {cause}")))?,
             tls_server_name: cluster.tls_server_name.filter(|name| !name.is_empty()),
             cluster_ca: ca.certificates("certificate-authority")?,
-            certificate: Pem::load(
-                path,
-                "client-certificate",
-                user.client_certificate_data.as_deref(),
-                user.client_certificate,
-            )?,
-            key: Pem::load(path, "client-key", key_data, user.client_key)?,
+            proxy: Proxy::choose(cluster.proxy_url, variable).map_err(invalid)?,
+            login: Login::of(path, user)?,
         })
     }
 
     /// The same credentials, for the hub at `listener`. Files stay references, so that the kubelet
-    /// goes on rotating them.
-    pub(crate) fn through_hub(&self, listener: SocketAddr, listener_ca: &str) -> String {
-        let user: serde_json::Map<_, _> = [
-            ("client-certificate", &self.certificate),
-            ("client-key", &self.key),
-        ]
-        .into_iter()
-        .map(|(key, pem)| match pem.embedded {
-            true => (format!("{key}-data"), STANDARD.encode(&pem.text).into()),
-            false => (key.to_owned(), pem.path.to_string_lossy().into()),
-        })
-        .collect();
+    /// goes on rotating them. A token stays with the hub, and the kubelet gets `local_login`.
+    pub(crate) fn through_hub(
+        &self,
+        listener: SocketAddr,
+        listener_ca: &str,
+        local_login: &str,
+    ) -> String {
+        let embed = |key: &str, text: &[u8]| (format!("{key}-data"), STANDARD.encode(text).into());
+        let keys = ["client-certificate", "client-key"];
+        let user = serde_json::Map::from_iter(match &self.login {
+            Login::Certificate { certificate, key } => [(keys[0], certificate), (keys[1], key)]
+                .map(|(key, pem)| match pem.embedded {
+                    true => embed(key, &pem.text),
+                    false => (key.to_owned(), pem.path.to_string_lossy().into()),
+                }),
+            Login::Token(_) | Login::Plugin(_) => {
+                keys.map(|key| embed(key, local_login.as_bytes()))
+            }
+        });
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -137,6 +155,63 @@ impl Kubeconfig {
             "current-context": "holdfast",
         });
         format!("{config:#}\n")
+    }
+}
+
+impl Login {
+    /// A certificate comes first, as it does at the API server.
+    fn of(path: &Path, user: AuthInfo) -> Result<Self, Error> {
+        let is_set = |text: &Option<String>| text.as_ref().is_some_and(|text| !text.is_empty());
+        if !is_set(&user.client_certificate) && !is_set(&user.client_certificate_data) {
+            if let Some(file) = user.token_file.filter(|file| !file.is_empty()) {
+                let token = document::read_bytes(&document::beside(path, Path::new(&file)))?;
+                return Ok(Self::Token(holdfast_files::decode(&token).trim().into()));
+            }
+            if let Some(token) = user.token.filter(|it| !it.expose_secret().is_empty()) {
+                return Ok(Self::Token(token));
+            }
+            if let Some(exec) = user.exec {
+                return Plugin::of(path, exec).map(Self::Plugin);
+            }
+            if user.auth_provider.is_some() || is_set(&user.username) {
+                let problem = "the hub cannot log in by auth-provider or password; give the kubelet a certificate, a token or an exec plugin";
+                return Err(Error::new(path, problem));
+            }
+        }
+        let (data, file) = (user.client_certificate_data, user.client_certificate);
+        let key_data = user
+            .client_key_data
+            .as_ref()
+            .map(ExposeSecret::expose_secret);
+        Ok(Self::Certificate {
+            certificate: Pem::load(path, "client-certificate", data.as_deref(), file)?,
+            key: Pem::load(path, "client-key", key_data, user.client_key)?,
+        })
+    }
+}
+
+impl Plugin {
+    fn of(path: &Path, exec: ExecConfig) -> Result<Self, Error> {
+        let command = exec.command.filter(|command| !command.is_empty());
+        let command = command.ok_or_else(|| Error::new(path, "exec has no command; name one"))?;
+        let variable =
+            |mut it: std::collections::HashMap<_, _>| it.remove("name").zip(it.remove("value"));
+        Ok(Self {
+            // A bare name is looked up on PATH.
+            command: match command.contains('/') {
+                true => document::beside(path, Path::new(&command)),
+                false => command.into(),
+            },
+            arguments: exec.args.unwrap_or_default(),
+            environment: exec
+                .env
+                .into_iter()
+                .flatten()
+                .filter_map(variable)
+                .collect(),
+            api_version: exec.api_version.unwrap_or_default(),
+            wants_cluster: exec.provide_cluster_info,
+        })
     }
 }
 

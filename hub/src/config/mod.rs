@@ -4,6 +4,7 @@ mod document;
 mod error;
 mod gates;
 pub mod kubeconfig;
+pub(crate) mod proxy;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -12,7 +13,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use holdfast_files::yaml::or_default;
-use holdfast_proto::names::{ADMIN_PORT, KUBELET_PORT, PEER_PORT, PODS_PORT};
+use holdfast_proto::names::{ADMIN_PORT, KUBELET_PORT, PEER_PORT, PODS_ADDRESS, PODS_PORT};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
@@ -33,7 +34,7 @@ pub struct Config {
     version: u32,
     /// The kubeconfig that the kubelet used before it had a hub.
     pub kubeconfig: PathBuf,
-    /// The node's name, if it is to be checked against the certificate's.
+    /// The node's name. A certificate must agree with it.
     pub node_name: Option<String>,
     /// The API server's addresses; empty for the kubeconfig's.
     #[serde(default, deserialize_with = "or_default")]
@@ -147,7 +148,7 @@ impl Default for Listen {
     fn default() -> Self {
         Self {
             kubelet: (Ipv4Addr::LOCALHOST, KUBELET_PORT).into(),
-            pods: Some((Ipv4Addr::new(169, 254, 2, 1), PODS_PORT).into()),
+            pods: Some((PODS_ADDRESS, PODS_PORT).into()),
             admin: (Ipv4Addr::LOCALHOST, ADMIN_PORT).into(),
             peers: (Ipv6Addr::UNSPECIFIED, PEER_PORT).into(),
             plain_http: None,

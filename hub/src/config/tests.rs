@@ -57,10 +57,12 @@ impl Folder {
     fn kubeconfig(&self, content: impl AsRef<[u8]>) -> Result<String, String> {
         let read = Kubeconfig::load(&self.with("kubelet.conf", content.as_ref()));
         let all = |it: Kubeconfig| {
-            format!(
-                "{:?}",
-                (it.server, it.cluster_ca, it.certificate.path, it.key.text)
-            )
+            let login = match it.login {
+                kubeconfig::Login::Certificate { certificate, key } => (certificate.path, key.text),
+                kubeconfig::Login::Token(_) => ("a token".into(), Vec::new()),
+                kubeconfig::Login::Plugin(plugin) => (plugin.command, Vec::new()),
+            };
+            format!("{:?}", (it.server, it.cluster_ca, login))
         };
         read.map(all).map_err(|it| it.to_string())
     }

@@ -13,7 +13,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 
 use super::purpose::Purpose;
-use super::request::{self, Credential};
+use super::request::{self, Credential, OWN_SIGNER_REMEDY, Wait};
 use super::trust::{Leaf, Trust};
 use crate::journal::Journal;
 use crate::supervisor;
@@ -39,6 +39,8 @@ pub struct Holder {
 #[derive(Clone, Debug)]
 pub struct Keeper {
     pub certificate: Certificate,
+    /// What the latest request waits for.
+    pub wait: watch::Receiver<Wait>,
     refused: Arc<Notify>,
 }
 
@@ -48,7 +50,9 @@ enum Error {
     Request(#[from] request::Error),
     #[error("it is not valid PEM: {0}")]
     Pem(#[from] pem::Error),
-    #[error("it does not fit its key, or the kubeconfig's CA did not sign it: {0}")]
+    #[error(
+        "it does not fit its key, or the kubeconfig's CA did not sign it: {0}; if the cluster has another CA for clients, {OWN_SIGNER_REMEDY}"
+    )]
     Untrusted(#[from] rustls::Error),
     #[error("it was made for another name or address")]
     OtherName,
@@ -59,6 +63,7 @@ struct Task {
     holder: Holder,
     journal: Journal<Credential>,
     sink: watch::Sender<Option<Arc<CertifiedKey>>>,
+    wait: watch::Sender<Wait>,
     refused: Arc<Notify>,
 }
 
@@ -74,18 +79,20 @@ impl Keeper {
             holder,
             journal,
             sink,
+            wait: watch::Sender::default(),
             refused: refused.clone(),
         });
         if let Some(stored) = earlier.at_once() {
             task.restore(&stored);
         }
-        let waiting = task.clone();
+        let (waiting, wait) = (task.clone(), task.wait.subscribe());
         supervisor::short_lived(async move { earlier.late().await.map(|it| waiting.restore(&it)) });
         if task.purpose != Purpose::Serving(Vec::new()) {
             supervisor::restarting("certificate", move || task.clone().run());
         }
         Self {
             certificate,
+            wait,
             refused,
         }
     }
@@ -111,6 +118,9 @@ impl Task {
             key,
             &crate::crypto::provider(),
         )?;
+        if self.purpose == Purpose::Identity {
+            self.holder.trust.learn_from(&certified.cert)?;
+        }
         let end_entity = certified.end_entity_cert()?;
         let intermediates = certified.cert.get(1..).unwrap_or_default();
         let leaf = self
@@ -166,7 +176,16 @@ impl Task {
                 Ok(keep_for) => return keep_for,
                 Err(error) => error,
             };
-            let fixed_from_outside = matches!(error, Error::Request(request::Error::NodeRefused));
+            let fixed_from_outside = matches!(error, Error::Request(request::Error::NodeRefused))
+                || self.holder.upstream.as_node().has_expired();
+            if matches!(
+                (&error, &self.purpose),
+                (Error::Untrusted(_), Purpose::Identity)
+            ) {
+                self.wait.send_replace(Wait::Remedy(format!(
+                    "the kubeconfig's CA did not sign the hub's certificate; if the cluster has another CA for clients, {OWN_SIGNER_REMEDY}"
+                )));
+            }
             if *uplink.borrow() == Uplink::Down {
                 pauses = backoff.build();
             } else if reported != error.to_string() {
@@ -183,9 +202,25 @@ impl Task {
         }
     }
 
+    async fn apply(&self) -> Result<(Credential, Option<i64>), request::Error> {
+        let (upstream, wait) = (&self.holder.upstream, &self.wait);
+        let mut application = self.purpose.application(&self.holder.node);
+        match application
+            .file(upstream.node_client(), upstream.state(), wait)
+            .await
+        {
+            Err(request::Error::WrongSigner) => {
+                application.signer = holdfast_proto::names::OWN_SIGNER
+            }
+            answer => return answer,
+        }
+        application
+            .file(upstream.node_client(), upstream.state(), wait)
+            .await
+    }
+
     async fn try_renew(&self) -> Result<Duration, Error> {
-        let (credential, filed_at) =
-            request::obtain(&self.purpose, &self.holder.node, &self.holder.upstream).await?;
+        let (credential, filed_at) = self.apply().await?;
         let leaf = self.adopt(&credential)?;
         tracing::info!(purpose = self.purpose.label(), "got a new certificate");
         self.journal.save(Some(credential));

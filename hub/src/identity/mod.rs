@@ -7,4 +7,5 @@ mod trust;
 
 pub(crate) use self::keeper::{Certificate, Holder, Keeper};
 pub(crate) use self::purpose::Purpose;
+pub(crate) use self::request::{Application, Error as RequestError, Wait};
 pub(crate) use self::trust::{Trust, hub_node};

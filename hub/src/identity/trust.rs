@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use holdfast_core::pool::NodeName;
 use holdfast_proto::evictions::{EvictionNotice, Statement};
-use holdfast_proto::names::{HUB_USER_PREFIX, HUBS_GROUP, NOTARY_USER};
+use holdfast_proto::names::{HUB_USER_PREFIX, HUBS_GROUP, NOTARY_USER, OWN_AUTHORITY};
+use parking_lot::RwLock;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, UnixTime};
@@ -21,7 +22,7 @@ use super::purpose::Purpose;
 /// The cluster's certificate authorities.
 #[derive(Debug)]
 pub struct Trust {
-    roots: RootCertStore,
+    roots: RwLock<RootCertStore>,
     provider: Arc<CryptoProvider>,
 }
 
@@ -69,8 +70,21 @@ impl Trust {
         for authority in authorities {
             roots.add(authority.clone())?;
         }
-        let provider = crate::crypto::provider();
+        let (roots, provider) = (RwLock::new(roots), crate::crypto::provider());
         Ok(Self { roots, provider })
+    }
+
+    /// Takes the chain that the API server gave this hub. If Holdfast's own signer made it, the
+    /// chain ends with that authority, which has signed for its peers too.
+    pub(super) fn learn_from(&self, own: &[CertificateDer<'static>]) -> Result<(), Error> {
+        if let [_, authority] = own
+            && crate::crypto::is_issued_by(authority, OWN_AUTHORITY)
+        {
+            let mut roots = self.roots.write();
+            roots.add(authority.clone())?;
+            roots.roots.dedup();
+        }
+        Ok(())
     }
 
     /// Checks that the cluster signed a certificate for `purpose`, at any time.
@@ -93,7 +107,7 @@ impl Trust {
         };
         let (algorithms, roots) = (
             self.provider.signature_verification_algorithms.all,
-            &self.roots.roots,
+            &self.roots.read().roots,
         );
         let verified = EndEntityCert::try_from(end_entity).and_then(|parsed| {
             let path =

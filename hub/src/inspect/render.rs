@@ -37,12 +37,8 @@ pub(super) fn status(status: &Status, peers: &[PeerStatus], now: Timestamp) -> S
         true => format!("{} open", gate.condition),
         false => format!("{} closed ({})", gate.condition, gate.message),
     });
-    let certificates = [
-        ("node", Some(&status.node_certificate)),
-        ("hub", status.hub_certificate.as_ref()),
-        ("serving", status.serving_certificate.as_ref()),
-    ]
-    .map(|(name, certificate)| format!("{name} {}", expiry(certificate, now)));
+    let certificates = status.certificates();
+    let certificates = certificates.map(|(name, it)| format!("{name} {}", expiry(it, now)));
     let summary = [
         ("Node", format!("{}, hub {}", status.node, status.version)),
         ("Uplink", uplink),
@@ -52,7 +48,7 @@ pub(super) fn status(status: &Status, peers: &[PeerStatus], now: Timestamp) -> S
         ("Cache", cache(status, now)),
         ("Gates", joined(gates, "none")),
         ("Addresses", addresses(&status.addresses)),
-        ("Certificates", certificates.join("; ")),
+        ("Certificates", Vec::from_iter(certificates).join("; ")),
     ];
     let mut text = table(summary.map(|(name, value)| [name.to_owned(), value]));
     if !peers.is_empty() {

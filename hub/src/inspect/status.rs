@@ -13,6 +13,7 @@ use super::contents::{self, Known};
 use super::outline::items;
 use crate::cache::{Cache, CacheStatus};
 use crate::heartbeat::ProxyEnd;
+use crate::identity::Wait;
 use crate::node_credential::{EXPIRY_REMEDY, NodeCredential, subject_and_expiry};
 use crate::rewrite::Router;
 use crate::settle::OutageStatus;
@@ -48,7 +49,13 @@ pub(crate) struct Status {
     pub(crate) outage: Option<OutageStatus>,
     pub(crate) kubelet: Heartbeat,
     pub(crate) node_certificate: Certificate,
+    /// The kubelet logs in by a token or a plugin, so `node_certificate` says nothing.
+    #[serde(default)]
+    pub(crate) uses_token: bool,
     pub(crate) hub_certificate: Option<Certificate>,
+    /// There while the hub has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) hub_certificate_awaits: Option<Wait>,
     pub(crate) serving_certificate: Option<Certificate>,
     pub(crate) serves_pods: bool,
     pub(crate) cache: CacheStatus,
@@ -86,6 +93,20 @@ pub(crate) struct Gate {
     pub(crate) message: String,
 }
 
+impl Status {
+    /// Those that the node uses, by name.
+    pub(crate) fn certificates(
+        &self,
+    ) -> impl Iterator<Item = (&'static str, Option<&Certificate>)> {
+        let all = [
+            ("node", Some(&self.node_certificate)),
+            ("hub", self.hub_certificate.as_ref()),
+            ("serving", self.serving_certificate.as_ref()),
+        ];
+        all.into_iter().skip(self.uses_token.into())
+    }
+}
+
 impl Observer {
     pub(crate) fn status(&self) -> Status {
         let server = self.upstream.server();
@@ -93,6 +114,8 @@ impl Observer {
         let last_renewal = *self.heartbeat.renewals.borrow();
         let gates = self.own_node().as_ref().map_or(Vec::new(), gates);
         let cache = self.cache.status();
+        let uses_token = self.credential.kubelets_certificate_expires().is_none();
+        let hub_certificate = certificate(&self.site.hub_certificate.borrow());
         Status {
             node: self.credential.node_name().to_owned(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -112,9 +135,13 @@ impl Observer {
             },
             node_certificate: Certificate {
                 expires: self.credential.expires(),
-                problem: (self.credential.has_expired()).then(|| EXPIRY_REMEDY.to_owned()),
+                problem: (self.credential.has_expired() && !uses_token)
+                    .then(|| EXPIRY_REMEDY.to_owned()),
             },
-            hub_certificate: certificate(&self.site.hub_certificate.borrow()),
+            uses_token,
+            hub_certificate_awaits: (hub_certificate.is_none())
+                .then(|| self.site.hub_certificate_wait.borrow().clone()),
+            hub_certificate,
             serves_pods: serving_certificate.is_some(),
             serving_certificate,
             cache,

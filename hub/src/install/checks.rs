@@ -4,24 +4,17 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::net::TcpListener;
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Node;
-use kube::Api;
-
+use super::connection::Connection;
 use super::error::Error;
 use super::plan::{Plan, is_same_file};
-use crate::config::kubeconfig::Kubeconfig;
-use crate::config::{Listen, Server};
-use crate::node_credential::NodeCredential;
+use crate::config::Listen;
+use crate::config::kubeconfig::Login;
 use crate::small_file;
 use crate::systemd::systemctl::{HUB, property};
-use crate::uplink::Upstream;
 
 const UNIT_FOLDER: &str = "/etc/systemd/system";
 const CNI_CONFIGURATIONS: &str = "/etc/cni/net.d";
-const API_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Makes sure that this process may change the node, and is the only one to, until the file closes.
 pub(super) fn take_turn() -> Result<File, Error> {
@@ -41,7 +34,7 @@ pub(super) fn take_turn() -> Result<File, Error> {
     Ok(folder)
 }
 
-pub(super) async fn before_install(plan: &Plan) -> Result<(), Error> {
+pub(super) async fn before_install(plan: &Plan, way: &Connection) -> Result<(), Error> {
     require(
         property(HUB, "LoadState")? == "loaded",
         format!(
@@ -49,11 +42,11 @@ pub(super) async fn before_install(plan: &Plan) -> Result<(), Error> {
         ),
     )?;
     let config = &plan.config;
-    let kubeconfig = Kubeconfig::load(&config.kubeconfig)?;
     let rotated = &plan.rotated_certificate;
+    let is_named = matches!(&way.kubeconfig.login, Login::Certificate { certificate, .. } if is_same_file(rotated, &certificate.path));
     // The hub knows the kubelet by the kubeconfig's certificate, and would lose it at a rotation.
     require(
-        !rotated.exists() || is_same_file(rotated, &kubeconfig.certificate.path),
+        !rotated.exists() || is_named,
         format!(
             "the kubelet rotates {}, which {} does not name; set client-certificate and client-key to it",
             rotated.display(),
@@ -63,16 +56,21 @@ pub(super) async fn before_install(plan: &Plan) -> Result<(), Error> {
     if property(HUB, "ActiveState")? != "active" {
         ports_are_free(&config.listen)?;
     }
-    let name = config.node_name.as_deref();
-    let failure = read_own_node(&config.kubeconfig, name, config.servers.clone()).await?;
-    failure.map_or(Ok(()), |cause| {
-        Err(Error::Unfit(format!(
-            "cannot read this Node from the API server ({cause}); install while the node is connected"
-        )))
+    way.read_own_node().await.map_err(|cause| {
+        let remedy = match way.credential.kubelets_certificate_expires() {
+            Some(_) => "install while the node is connected".into(),
+            None => format!(
+                "install while the node is connected, and set nodeName if it is not {:?}",
+                way.credential.node_name()
+            ),
+        };
+        Error::Unfit(format!(
+            "cannot read this Node from the API server ({cause}); {remedy}"
+        ))
     })
 }
 
-pub(super) async fn before_uninstall(kubeconfig: &Path) -> Result<(), Error> {
+pub(super) async fn before_uninstall(way: &Connection) -> Result<(), Error> {
     let networks = fs::read_dir(CNI_CONFIGURATIONS).into_iter().flatten();
     for network in networks.flatten().map(|entry| entry.path()) {
         require(
@@ -83,12 +81,15 @@ pub(super) async fn before_uninstall(kubeconfig: &Path) -> Result<(), Error> {
             ),
         )?;
     }
-    let failure = read_own_node(kubeconfig, None, Vec::new()).await?;
-    failure.map_or(Ok(()), |cause| {
-        Err(Error::Unfit(format!(
+    way.read_own_node().await.map_err(|cause| {
+        Error::Unfit(format!(
             "without the hub the kubelet would have no API server ({cause}); wait for the uplink, or use --force"
-        )))
-    })
+        ))
+    })?;
+    require(
+        !way.credential.has_stand_in(),
+        "the kubelet has a certificate that only the hub accepts; wait a minute until it has renewed it, or use --force",
+    )
 }
 
 fn ports_are_free(listen: &Listen) -> Result<(), Error> {
@@ -106,28 +107,6 @@ fn ports_are_free(listen: &Listen) -> Result<(), Error> {
         )?;
     }
     Ok(())
-}
-
-/// Goes the way that the hub will. The inner value says why that failed.
-async fn read_own_node(
-    path: &Path,
-    name: Option<&str>,
-    servers: Vec<Server>,
-) -> Result<Option<String>, Error> {
-    let kubeconfig = Kubeconfig::load(path)?;
-    let credential = Arc::new(NodeCredential::new(path, &kubeconfig, name)?);
-    let upstream = match Upstream::start(&kubeconfig, servers, credential.clone()) {
-        Ok(upstream) => upstream,
-        Err(cause) => return Ok(Some(cause.to_string())),
-    };
-    let nodes = Api::<Node>::all(upstream.node_client());
-    let answer = tokio::time::timeout(API_TIMEOUT, nodes.get(credential.node_name())).await;
-    Ok(match answer {
-        Ok(Ok(_)) => None,
-        Ok(Err(kube::Error::Api(refusal))) => Some(refusal.message),
-        Ok(Err(cause)) => Some(upstream.server().err().unwrap_or(cause.to_string())),
-        Err(_) => Some("no answer".into()),
-    })
 }
 
 fn require(holds: bool, otherwise: impl Into<String>) -> Result<(), Error> {

@@ -31,6 +31,11 @@ pub enum Error {
     /// systemd refused.
     #[error("`systemctl {0}` failed: {1}")]
     Systemctl(String, String),
+    /// The hub is installed, but the add-ons do not read through it yet.
+    #[error(
+        "the hub is installed, but the add-ons were not replaced ({0}); run `holdfast-hub install` again"
+    )]
+    AddOns(String),
     /// The installation failed, and the node is as it was.
     #[error("{0}; the node is as it was before; {SEE_LOGS}")]
     RolledBack(Box<Self>),

@@ -18,6 +18,9 @@ const FORMAT: u32 = 1;
 pub(super) struct Addition {
     pub(super) path: PathBuf,
     pub(super) content: String,
+    /// It may hold a password, and is neither shown nor readable by others.
+    #[serde(default)]
+    pub(super) is_private: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -138,8 +141,9 @@ impl Footprint {
 
 impl Addition {
     fn write(&self) -> Result<(), Error> {
+        let mode = if self.is_private { 0o600 } else { 0o644 };
         state_file::replace(&self.path, self.content.as_bytes())
-            .and_then(|()| fs::set_permissions(&self.path, Permissions::from_mode(0o644)))
+            .and_then(|()| fs::set_permissions(&self.path, Permissions::from_mode(mode)))
             .map_err(Error::file(&self.path))
     }
 

@@ -1,19 +1,33 @@
 //! How the kubelet runs now, and the drop-in that leads it to the hub.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::error::Error;
+use crate::config::proxy;
+use crate::node_credential::NAME_VARIABLE;
 use crate::systemd::systemctl::{self, HUB, KUBELET};
 
+const WITH_OWN_KUBELET: [&str; 6] = [
+    "k3s-agent",
+    "k3s",
+    "rke2-agent",
+    "rke2-server",
+    "k0sworker",
+    "snap.microk8s.daemon-kubelite",
+];
 const KUBEADM_VARIABLE: &str = "KUBELET_KUBECONFIG_ARGS";
 
+/// What the hub must know of the kubelet's surroundings, as its own variables.
+pub(super) type Environment = BTreeMap<String, String>;
+
 /// The running kubelet's own word on its files.
-#[derive(Debug)]
 pub(super) struct Kubelet {
     pub(super) kubeconfig: PathBuf,
     /// Where it keeps the client certificate that it rotates.
     pub(super) rotated_certificate: PathBuf,
+    pub(super) environment: Environment,
 }
 
 impl Kubelet {
@@ -23,9 +37,7 @@ impl Kubelet {
             crate::small_file::read_lossy(&process.join("cmdline")),
             fs::read_link(process.join("cwd")),
         ) else {
-            return Err(Error::Unfit(format!(
-                "{KUBELET} is not running; join this node to its cluster first"
-            )));
+            return Err(Error::Unfit(why_not_running()));
         };
         let arguments: Vec<&str> = line.split('\0').collect();
         let kubeconfig = flag(&arguments, "--kubeconfig").ok_or_else(|| {
@@ -34,10 +46,29 @@ impl Kubelet {
             ))
         })?;
         let certificates = flag(&arguments, "--cert-dir").unwrap_or("/var/lib/kubelet/pki");
+        let variables = crate::small_file::read_lossy(&process.join("environ")).unwrap_or_default();
+        let variables = variables.split('\0').filter_map(|it| it.split_once('='));
+        let of_proxy = variables.filter(|(name, _)| proxy::VARIABLES.as_flattened().contains(name));
+        let name = flag(&arguments, "--hostname-override").map(|name| (NAME_VARIABLE, name));
         Ok(Self {
+            environment: of_proxy
+                .chain(name)
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
             kubeconfig: folder.join(kubeconfig),
             rotated_certificate: folder.join(certificates).join("kubelet-client-current.pem"),
         })
+    }
+}
+
+fn why_not_running() -> String {
+    let runs =
+        |unit: &&str| systemctl::property(unit, "ActiveState").is_ok_and(|state| state == "active");
+    match WITH_OWN_KUBELET.into_iter().find(runs) {
+        Some(unit) => format!(
+            "{unit} runs this node's kubelet itself, so no drop-in can lead it to the hub; see \"Other layouts\" in install-edge.md"
+        ),
+        None => format!("{KUBELET} is not running; join this node to its cluster first"),
     }
 }
 

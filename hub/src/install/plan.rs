@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use holdfast_proto::names::HUB_LABEL;
+
 use super::error::Error;
 use super::footprint::{Addition, Footprint};
-use super::kubelet::{self, Kubelet};
+use super::kubelet::{self, Environment, Kubelet};
 use crate::config::{self, Config};
 use crate::systemd::systemctl::{self, KUBELET};
 
@@ -12,6 +14,7 @@ const TEMPLATE: &str = include_str!("../../../deploy/packages/hub.yaml");
 const KUBEADM_KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
 const KUBELET_DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/90-holdfast.conf";
 const HUB_DROP_IN: &str = "/etc/systemd/system/holdfast-hub.service.d/10-state.conf";
+const ENVIRONMENT: &str = "/etc/holdfast/environment";
 /// systemd makes it for the unit, whatever `stateDir` says.
 const UNIT_STATE_DIR: &str = "/var/lib/holdfast";
 const UNIT_RUNTIME_DIR: &str = "/run/holdfast";
@@ -21,6 +24,7 @@ const HUB_KUBECONFIG: &str = "kubelet.kubeconfig";
 pub(super) struct Plan {
     pub(super) config: Config,
     pub(super) rotated_certificate: PathBuf,
+    pub(super) environment: Environment,
     pub(super) footprint: Footprint,
 }
 
@@ -40,6 +44,7 @@ impl Plan {
         let drop_in = |path: &str, text: String| Addition {
             path: path.into(),
             content: format!("{HEADER}{text}"),
+            is_private: path == ENVIRONMENT,
         };
         let mut state_dirs = vec![UNIT_STATE_DIR.into(), UNIT_RUNTIME_DIR.into()];
         let mut for_hub = Vec::from_iter(new_config);
@@ -51,7 +56,11 @@ impl Plan {
             for_hub.push(drop_in(HUB_DROP_IN, text));
             state_dirs.push(state_dir.clone());
         }
+        if !kubelet.environment.is_empty() {
+            for_hub.push(drop_in(ENVIRONMENT, environment_file(&kubelet.environment)));
+        }
         Ok(Self {
+            environment: kubelet.environment.clone(),
             footprint: Footprint::new(
                 kubelet.kubeconfig.clone(),
                 for_hub,
@@ -73,11 +82,16 @@ impl Plan {
         for file in self.footprint.files() {
             text += &format!("  add {}\n", file.path.display());
             let settings = (file.content.lines()).filter(|l| !l.is_empty() && !l.starts_with('#'));
-            text.extend(settings.map(|line| format!("      {line}\n")));
+            text.extend(settings.map(|line| match line.split_once('=') {
+                Some((name, _)) if file.is_private => {
+                    format!("      {name}, as the kubelet has it\n")
+                }
+                _ => format!("      {line}\n"),
+            }));
         }
         let state_dir = self.config.state_dir.display();
         text + &format!(
-            "  start the hub, which keeps its state in {state_dir}\n  restart the kubelet; pods keep running\n"
+            "  start the hub, which keeps its state in {state_dir}\n  restart the kubelet; pods keep running\n  label the Node {HUB_LABEL}=true, and replace the pods of kube-proxy, CoreDNS and the network plugin\n"
         )
     }
 }
@@ -90,7 +104,14 @@ fn configuration(kubeconfig: &Path) -> Result<(Config, Option<Addition>), Error>
         let config = serde_saphyr::from_str(&content)
             .map_err(|cause| config::Error::new(path, cause.without_snippet().to_string()))?;
         let path = path.to_owned();
-        return Ok((config, Some(Addition { path, content })));
+        return Ok((
+            config,
+            Some(Addition {
+                path,
+                content,
+                is_private: false,
+            }),
+        ));
     }
     let config = Config::load(path)?;
     if !is_same_file(&config.kubeconfig, kubeconfig) {
@@ -99,6 +120,16 @@ fn configuration(kubeconfig: &Path) -> Result<(Config, Option<Addition>), Error>
         return Err(config::Error::new(path, problem).into());
     }
     Ok((config, None))
+}
+
+/// Within double quotes, systemd reads only these characters specially.
+fn environment_file(environment: &Environment) -> String {
+    let escape = |c: char| "\"\\`$".contains(c).then_some('\\').into_iter().chain([c]);
+    let line = |(name, value): (&String, &String)| {
+        let value = String::from_iter(value.chars().filter(|c| !c.is_control()).flat_map(escape));
+        format!("{name}=\"{value}\"\n")
+    };
+    environment.iter().map(line).collect()
 }
 
 pub(super) fn is_same_file(one: &Path, other: &Path) -> bool {

@@ -24,6 +24,17 @@ pub enum Request {
         /// The path of its network namespace.
         netns: String,
     },
+    /// ADD, for a pod that asks for its addresses.
+    AddAt {
+        /// The interface.
+        attachment: Attachment,
+        /// Its pod, if the runtime named one.
+        pod: Option<Pod>,
+        /// The path of its network namespace.
+        netns: String,
+        /// At most one of each family.
+        wanted: Vec<std::net::IpAddr>,
+    },
     /// DEL.
     Delete(Attachment, Option<Pod>),
     /// CHECK.

@@ -79,21 +79,28 @@ async fn converse(mut stream: UnixStream, ledger: Ledger) -> io::Result<()> {
 
 fn carry_out(pool: &mut WarmPool, request: Request) -> Reply {
     let later = |refusal: Refusal| Reply::Later(refusal.to_string());
+    let mut add = |attachment, pod, netns: String, wanted: &[_]| {
+        // A hub in a container may not see the namespace, and must not take it for gone.
+        let netns = Some(netns).filter(|it| Path::new(it).exists());
+        let request = AddRequest {
+            attachment,
+            pod,
+            netns,
+        };
+        pool.add_at(request, wanted).map_or_else(later, Reply::Done)
+    };
     match request {
         Request::Add {
             attachment,
             pod,
             netns,
-        } => {
-            // A hub in a container may not see the namespace, and must not take it for gone.
-            let netns = Some(netns).filter(|it| Path::new(it).exists());
-            let request = AddRequest {
-                attachment,
-                pod,
-                netns,
-            };
-            return pool.add(request).map_or_else(later, Reply::Done);
-        }
+        } => return add(attachment, pod, netns, &[]),
+        Request::AddAt {
+            attachment,
+            pod,
+            netns,
+            wanted,
+        } => return add(attachment, pod, netns, &wanted),
         Request::Check(attachment) => {
             let leases = pool.leases(&attachment);
             return leases.map_or(Reply::Unknown, |it| Reply::Done(it.to_vec()));

@@ -2,7 +2,6 @@
 
 mod arrival;
 mod connection;
-mod local_authority;
 mod occupancy;
 mod tls;
 
@@ -18,7 +17,6 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use self::arrival::{Arrival, Peer};
 pub(crate) use self::connection::Handler;
-pub(crate) use self::local_authority::LocalAuthority;
 pub(crate) use self::occupancy::NODE;
 use self::occupancy::Occupancy;
 pub(crate) use self::tls::{Door, for_kubelet, for_pods};

@@ -13,7 +13,10 @@ use tokio::sync::watch;
 
 use super::arrival::Peer;
 use crate::crypto;
-use crate::node_credential::NodeCredential;
+use crate::local_authority::LocalAuthority;
+use crate::node_credential::{NodeCredential, subject_and_expiry};
+
+type Signed = watch::Receiver<Option<Arc<CertifiedKey>>>;
 
 /// How a listener learns who is connecting.
 #[derive(Clone)]
@@ -26,9 +29,11 @@ pub(crate) enum Door {
 pub(crate) fn for_kubelet(
     serving: CertifiedKey,
     credential: Arc<NodeCredential>,
+    authority: Arc<LocalAuthority>,
 ) -> Result<Door, Error> {
     let verifier = OnlyThisNode {
         credential,
+        authority,
         algorithms: crypto::provider().signature_verification_algorithms,
         has_warned: AtomicBool::new(false),
     };
@@ -38,9 +43,10 @@ pub(crate) fn for_kubelet(
     )
 }
 
-/// Handshakes fail until the cluster has signed a certificate.
-pub(crate) fn for_pods(serving: watch::Receiver<Option<Arc<CertifiedKey>>>) -> Result<Door, Error> {
-    door(Arc::new(NoClientAuth), Arc::new(Latest(serving)))
+/// `local` serves while the cluster has signed no certificate, or that one has expired.
+pub(crate) fn for_pods(signed: Signed, local: CertifiedKey) -> Result<Door, Error> {
+    let local = Arc::new(local);
+    door(Arc::new(NoClientAuth), Arc::new(Latest { signed, local }))
 }
 
 fn door(
@@ -58,11 +64,19 @@ fn door(
 }
 
 #[derive(Debug)]
-struct Latest(watch::Receiver<Option<Arc<CertifiedKey>>>);
+struct Latest {
+    signed: Signed,
+    local: Arc<CertifiedKey>,
+}
 
 impl ResolvesServerCert for Latest {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.0.borrow().clone()
+        let is_valid = |key: &Arc<CertifiedKey>| {
+            let end = key.cert.first().and_then(subject_and_expiry);
+            end.is_some_and(|(_, end)| jiff::Timestamp::now() < end)
+        };
+        let signed = self.signed.borrow().clone();
+        signed.filter(is_valid).or_else(|| Some(self.local.clone()))
     }
 }
 
@@ -70,6 +84,7 @@ impl ResolvesServerCert for Latest {
 #[derive(Debug)]
 struct OnlyThisNode {
     credential: Arc<NodeCredential>,
+    authority: Arc<LocalAuthority>,
     algorithms: WebPkiSupportedAlgorithms,
     has_warned: AtomicBool,
 }
@@ -89,7 +104,7 @@ impl ClientCertVerifier for OnlyThisNode {
         _: &[CertificateDer<'_>],
         _: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        if self.credential.is_own(presented) {
+        if self.authority.has_issued(presented) || self.credential.is_own(presented) {
             return Ok(ClientCertVerified::assertion());
         }
         if !self.has_warned.swap(true, Ordering::Relaxed) {

@@ -11,7 +11,7 @@ use http::Uri;
 const PARAMETER: &str = "resourceVersion=";
 const SEPARATOR: &str = ".hf";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Mark(u64);
 
 impl Mark {

@@ -62,6 +62,14 @@ impl Request {
         Self::new(Caller::hub(), head)
     }
 
+    /// The same, with a pod's token.
+    pub(crate) fn of_hub_with(token: &str) -> Option<Self> {
+        let mut head = Self::of_hub().head;
+        let header = crate::node_credential::bearer(&token.into()).ok()?;
+        head.headers.insert(AUTHORIZATION, header);
+        Some(Self::new(Caller::hub_with(token), head))
+    }
+
     /// A GET by the same caller.
     pub(crate) fn then_get(&self, target: &str, accept: &str) -> Option<Self> {
         self.then(http::Request::get(target).header(ACCEPT, accept))

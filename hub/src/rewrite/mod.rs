@@ -3,6 +3,7 @@
 mod evictions;
 mod gathering;
 mod overlay;
+mod proxied;
 mod routing;
 
 use std::sync::Arc;
@@ -10,12 +11,12 @@ use std::sync::Arc;
 pub(crate) use self::evictions::Evictions;
 pub(crate) use self::overlay::Overlay;
 pub(crate) use self::routing::Router;
-use crate::answer::{Answer, Refusal};
+use crate::answer::{Answer, Content, Refusal};
 use crate::request::Request;
 
 pub(crate) struct Rewriters {
     /// `None` if pods are not led to the hub.
-    pub(crate) overlay: Option<Overlay>,
+    pub(crate) overlay: Option<Arc<Overlay>>,
     pub(crate) router: Arc<Router>,
     pub(crate) evictions: Evictions,
 }
@@ -26,8 +27,11 @@ impl Rewriters {
         request: &Request,
         mut answer: Answer,
     ) -> Result<Answer, Refusal> {
-        if let Some(overlay) = self.overlay.filter(|_| Overlay::wants(request)) {
-            answer.content = Box::pin(overlay.apply(answer.content)).await?;
+        if let Some((overlay, subject)) = self.overlay.as_ref().zip(Overlay::subject(request)) {
+            answer.content = match answer.content {
+                Content::Object(single) => Content::Object(overlay.apply_to_one(subject, single)),
+                other => Box::pin(overlay.clone().apply(subject, other)).await?,
+            };
         }
         if Router::wants(request) {
             answer.content = Box::pin(self.router.apply(request, answer.content)).await?;

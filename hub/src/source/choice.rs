@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use holdfast_wire::request::{ApiRequest, ListOptions, Scope, Target};
+use http::StatusCode;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -15,10 +16,13 @@ use super::pod_status::{self, PodReporter};
 use super::server::Server;
 use super::token::{self, TokenIssuer};
 use super::upkeep::Upkeep;
+use super::writes::{Repeats, StandIn, Writes};
 use super::{deferral, documents, tunnel};
 use crate::answer::{Answer, Refusal};
 use crate::body::Payload;
 use crate::cache::Cache;
+use crate::local_authority::LocalAuthority;
+use crate::node_credential::NodeCredential;
 use crate::pod_reports::PodPatch;
 use crate::request::Request;
 use crate::settle::Gate;
@@ -31,6 +35,8 @@ pub(crate) struct Parts {
     pub(crate) cache: Arc<Cache>,
     pub(crate) lease: OwnLease,
     pub(crate) gate: Gate,
+    pub(crate) credential: Arc<NodeCredential>,
+    pub(crate) authority: Arc<LocalAuthority>,
     /// Takes what the kubelet reports of its pods.
     pub(crate) patches: mpsc::Sender<PodPatch>,
     /// Ends the watches, so that their clients go on with the next hub.
@@ -48,6 +54,8 @@ pub(crate) struct Sources {
     tokens: TokenIssuer,
     events: Arc<EventQueue>,
     pods: PodReporter,
+    writes: Writes,
+    repeats: Repeats,
 }
 
 impl Sources {
@@ -72,7 +80,11 @@ impl Sources {
             documents.clone(),
             gate.clone(),
         ));
-        let events = Arc::new(EventQueue::new(server.clone(), cache.outbox.clone()));
+        let events = Arc::new(EventQueue::new(
+            server.clone(),
+            cache.outbox.clone(),
+            cache.credentials.clone(),
+        ));
         let upkeep = Arc::new(Upkeep {
             upstream: upstream.clone(),
             settled_uplink: gate.settled_uplink(),
@@ -86,7 +98,14 @@ impl Sources {
         once_loaded("event queue", &cache, move || {
             queue.clone().send_on(uplink.clone())
         });
+        let stand_in = StandIn {
+            cache: cache.clone(),
+            credential: parts.credential,
+            authority: parts.authority,
+        };
         Self {
+            writes: Writes::new(live.clone(), events.clone(), stand_in),
+            repeats: Repeats(cache.clone()),
             cached: Cached::new(views.clone(), documents.clone()),
             feeds: Feeds::new(
                 live.clone(),
@@ -129,8 +148,13 @@ impl Sources {
             ApiRequest::Get(target) => {
                 let is_cached = || self.cached.get(request, target).is_ok();
                 match self.live.get(request, target, is_cached).await {
+                    Some(answer) if answer.head.status == StatusCode::FORBIDDEN => {
+                        self.repeats.remember_forbidden(request, target);
+                        Ok(answer)
+                    }
                     Some(answer) => Ok(answer),
-                    None => self.cached.get(request, target),
+                    None => (self.cached.get(request, target))
+                        .or_else(|refusal| self.repeats.forbidden(request, target).ok_or(refusal)),
                 }
             }
             ApiRequest::List(scope, options) => Box::pin(self.list(request, scope, options)).await,
@@ -139,7 +163,7 @@ impl Sources {
             }
             ApiRequest::Discovery => Box::pin(self.discovery(request)).await,
             ApiRequest::Write(target) => Box::pin(self.write(request, target, payload)).await,
-            ApiRequest::Other => Box::pin(self.live.pass_on(request, payload)).await,
+            ApiRequest::Other => Box::pin(self.pass_on(request, payload)).await,
         }
     }
 
@@ -237,6 +261,14 @@ impl Sources {
         fetched.map_or_else(kept, |fetched| Ok(fetched.reply.into()))
     }
 
+    async fn pass_on(&self, request: &Request, payload: Payload) -> Result<Answer, Refusal> {
+        let answer = self.live.pass_on(request, payload).await?;
+        if answer.head.status.is_success() {
+            self.repeats.note_unanswerable(request, None);
+        }
+        Ok(answer)
+    }
+
     async fn write(
         &self,
         request: &Request,
@@ -252,11 +284,13 @@ impl Sources {
         }
         let is_pod_status = is_node && pod_status::is_patch(request, target);
         let patch = is_pod_status.then(|| self.pods.read(target, &payload));
-        let written = self.live.write(request, target, payload);
-        match patch.flatten() {
-            Some(patch) => self.pods.report(patch, written).await,
-            None => written.await,
-        }
+        let body = payload.bytes().cloned();
+        let sending = self.writes.send(request, target, payload);
+        let sent = match patch.flatten() {
+            Some(patch) => self.pods.report(patch, sending).await,
+            None => sending.await,
+        };
+        self.writes.fall_back(request, target, body, sent)
     }
 }
 

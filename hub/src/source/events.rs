@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use holdfast_wire::accept::Encoding;
 use holdfast_wire::object::Object;
 use holdfast_wire::request::Target;
 use http::header::CONTENT_TYPE;
@@ -16,8 +17,8 @@ use tokio::time::{sleep, timeout};
 use super::server::Server;
 use crate::answer::{Answer, Refusal};
 use crate::body::Payload;
-use crate::cache::Outbox;
-use crate::message;
+use crate::cache::{Credentials, Identity, Outbox, QueuedEvent};
+use crate::message::{self, Fetched};
 use crate::request::Request;
 use crate::uplink::Uplink;
 
@@ -32,6 +33,7 @@ const MAX_SERVER_ERRORS: u32 = 12;
 pub(super) struct EventQueue {
     server: Arc<Server>,
     outbox: Arc<Outbox>,
+    credentials: Arc<Credentials>,
     queued: Notify,
 }
 
@@ -42,10 +44,15 @@ pub(super) fn is_event(request: &Request, target: &Target) -> bool {
 }
 
 impl EventQueue {
-    pub(super) fn new(server: Arc<Server>, outbox: Arc<Outbox>) -> Self {
+    pub(super) fn new(
+        server: Arc<Server>,
+        outbox: Arc<Outbox>,
+        credentials: Arc<Credentials>,
+    ) -> Self {
         Self {
             server,
             outbox,
+            credentials,
             queued: Notify::new(),
         }
     }
@@ -78,25 +85,93 @@ impl EventQueue {
         is_kept.then_some(receipt)
     }
 
-    /// Sends the queued events on, oldest first, whenever there is an uplink.
-    pub(super) async fn send_on(self: Arc<Self>, mut uplink: watch::Receiver<Uplink>) {
-        let (hub, mut server_errors) = (Request::of_hub(), 0);
-        while uplink.wait_for(|state| *state == Uplink::Up).await.is_ok() {
-            let Some((ticket, event, body)) = self.outbox.next_event() else {
-                let _ = timeout(LOOK_AGAIN_AFTER, self.queued.notified()).await;
-                continue;
-            };
+    /// Takes over a patch of another object, in place of any that [`Self::owed`] gives.
+    /// It is sent with `method`, which the sender has the right to use.
+    pub(super) fn owe(
+        &self,
+        sender: Identity,
+        (method, path): (&Method, &str),
+        content_type: &str,
+        patch: &Value,
+    ) -> Option<()> {
+        let owed = QueuedEvent {
+            is_patch: true,
+            path: path.to_owned(),
+            content_type: content_type.to_owned(),
+            sender: Some(sender),
+            by_update: method == Method::PUT,
+        };
+        let is_kept = self.outbox.queue(owed, patch.to_string().as_bytes());
+        self.queued.notify_one();
+        is_kept.then_some(())
+    }
+
+    pub(super) fn owed(&self, path: &str) -> Option<Value> {
+        serde_json::from_slice(&self.outbox.owed(path)?).ok()
+    }
+
+    /// `None` if the pod that left the patch has gone.
+    fn sender_of(&self, event: &QueuedEvent) -> Option<Request> {
+        match event.sender {
+            None | Some(Identity::Node) => Some(Request::of_hub()),
+            Some(account) => Request::of_hub_with(&self.credentials.latest_token_of(account)?),
+        }
+    }
+
+    /// The API server's status code. Not through `Server::send`: a pod's token is not to be
+    /// forgotten for this.
+    async fn deliver(&self, sender: &Request, event: &QueuedEvent, body: Vec<u8>) -> Option<u16> {
+        let (channel, path) = (self.server.channel(sender), &event.path);
+        let send = async |method, content_type, body: Vec<u8>| {
+            let request = sender.then_send(method, path, content_type)?;
+            let sent = channel.send(&request.head, Payload::Whole(body.into()));
+            sent.await.ok()
+        };
+        if !event.by_update {
             let method = if event.is_patch {
                 Method::PATCH
             } else {
                 Method::POST
             };
-            if let Some(request) = hub.then_send(method, &event.path, &event.content_type) {
-                let sent = self
-                    .server
-                    .fetch(&request, Payload::Whole(body.into()))
-                    .await;
-                let code = sent.map(|sent| sent.reply.status().as_u16());
+            let reply = send(method, &event.content_type, body).await?;
+            return Some(reply.status().as_u16());
+        }
+        let json = Encoding::Json.media_type();
+        let read = Fetched::read(send(Method::GET, json, Vec::new()).await?).await?;
+        let Some((_, object)) = read.success() else {
+            return Some(read.reply.status().as_u16());
+        };
+        let [Ok(mut object), Ok(patch)] = [object, &body[..]].map(serde_json::from_slice::<Value>)
+        else {
+            return Some(StatusCode::BAD_GATEWAY.as_u16());
+        };
+        if object["metadata"]["uid"] != patch["metadata"]["uid"] {
+            return Some(StatusCode::GONE.as_u16());
+        }
+        json_patch::merge(&mut object, &patch);
+        let status = send(Method::PUT, json, object.to_string().into())
+            .await?
+            .status();
+        // Another write came between.
+        (status != StatusCode::CONFLICT).then_some(status.as_u16())
+    }
+
+    /// Sends the queued events on, oldest first, whenever there is an uplink.
+    pub(super) async fn send_on(self: Arc<Self>, mut uplink: watch::Receiver<Uplink>) {
+        let mut server_errors = 0;
+        while uplink.wait_for(|state| *state == Uplink::Up).await.is_ok() {
+            let Some((ticket, event, body)) = self.outbox.next_event() else {
+                let _ = timeout(LOOK_AGAIN_AFTER, self.queued.notified()).await;
+                continue;
+            };
+            if let Some(request) = self.sender_of(&event) {
+                let code = self.deliver(&request, &event, body.clone()).await;
+                // The kubelet gets the pod a new token within a minute or two. The rest need not wait.
+                if code == Some(401) && !request.caller.is_node() {
+                    self.outbox.queue(event, &body);
+                    sleep(RETRY_AFTER).await;
+                    continue;
+                }
                 server_errors += u32::from(matches!(code, Some(500..)));
                 // Any other refusal is final: the event is there already, or its namespace is gone.
                 if matches!(code, None | Some(401 | 429 | 500..))

@@ -14,6 +14,7 @@ mod server;
 mod token;
 mod tunnel;
 mod upkeep;
+mod writes;
 
 pub(crate) use self::choice::{Parts, Sources};
 pub(crate) use self::lease::OwnLease;

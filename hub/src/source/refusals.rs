@@ -3,20 +3,20 @@
 //! A 403 may be the only sign that a caller has lost its rights, and it names one request. So the
 //! hub then asks about everything else that the caller has in the cache.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use holdfast_wire::request::{ApiRequest, Resource};
+use holdfast_wire::request::ApiRequest;
 use http::Method;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::server::Server;
 use crate::body::Payload;
-use crate::cache::{Documents, Identity, Source, ViewKey, Views};
+use crate::cache::{Documents, Identity, Right, Source, ViewKey, Views};
 use crate::request::Request;
 
 const REVIEW_PATH: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
@@ -33,15 +33,6 @@ pub(super) struct Refusals {
     hasher: RandomState,
     /// When each identity's rights were last checked because of each request.
     checked: Mutex<HashMap<u64, Instant>>,
-}
-
-/// What the authorizer is asked. An empty name stands for all.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Right {
-    source: Source,
-    resource: Resource,
-    namespace: String,
-    name: String,
 }
 
 impl Refusals {
@@ -87,6 +78,29 @@ impl Refusals {
         for key in &keys {
             self.views.remove_view(key);
         }
+        self.check_exchanges(request, identity).await;
+    }
+
+    async fn check_exchanges(&self, caller: &Request, identity: Identity) {
+        let exchanges = self.documents.exchanges().into_iter();
+        let own =
+            exchanges.filter(|(of, exchange, _)| *of == identity && exchange.outcome.is_allowed());
+        let rights = Vec::from_iter(BTreeSet::from_iter(own.map(|(_, it, _)| it.question.right)));
+        let reviews = rights
+            .iter()
+            .take(MAX_REVIEWS)
+            .map(|right| self.review(caller, right));
+        let verdicts = join_all(reviews)
+            .await
+            .into_iter()
+            .chain(std::iter::repeat(Some(false)));
+        for (right, _) in rights
+            .iter()
+            .zip(verdicts)
+            .filter(|(_, verdict)| *verdict == Some(false))
+        {
+            self.documents.withdraw(identity, right);
+        }
     }
 
     fn is_news(&self, identity: Identity, request: &Request) -> bool {
@@ -116,7 +130,13 @@ impl Refusals {
         for key in keys {
             let name = key.scope.name().filter(|_| by_name).unwrap_or_default();
             let right = Right {
-                source: key.source,
+                verb: if key.source == Source::Get {
+                    "get"
+                } else {
+                    "list"
+                }
+                .to_owned(),
+                subresource: String::new(),
                 resource: key.scope.resource.clone(),
                 namespace: key.scope.namespace.clone(),
                 name: name.to_owned(),
@@ -138,10 +158,12 @@ impl Refusals {
     async fn review(&self, caller: &Request, right: &Right) -> Option<bool> {
         let api_version = &right.resource.api_version;
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        // The authorizer is not told the name of an object that is being created.
+        let is_new = right.verb == "create" && right.subresource.is_empty();
         let review = json!({"spec": {"resourceAttributes": {
-            "verb": if right.source == Source::Get { "get" } else { "list" },
+            "verb": right.verb, "subresource": right.subresource,
             "group": group, "version": version, "resource": right.resource.plural,
-            "namespace": right.namespace, "name": right.name,
+            "namespace": right.namespace, "name": if is_new { "" } else { &right.name },
         }}});
         let request = caller.then_send(Method::POST, REVIEW_PATH, "application/json")?;
         let payload = Payload::Whole(review.to_string().into());

@@ -74,6 +74,10 @@ impl Server {
         if let Credential::Bearer(bearer) = request.caller.credential
             && reply.status() == StatusCode::UNAUTHORIZED
         {
+            // The kubelet can get the pod no other, so to the pod the link is as good as down.
+            if self.upstream.as_node().has_expired() && self.credentials.is_of_own_pod(bearer) {
+                return None;
+            }
             self.distrust(bearer);
         }
         Some(reply)

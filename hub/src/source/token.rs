@@ -117,7 +117,19 @@ fn read_spec(target: &Target, encoding: Encoding, body: &[u8]) -> Option<TokenSp
     })
 }
 
-fn read_status(encoding: Encoding, body: &[u8]) -> Option<(String, Timestamp)> {
+/// A request that names no audience is for the API server's.
+pub(super) fn asks_for_the_api(encoding: Encoding, body: &[u8]) -> bool {
+    match (encoding, Object::open(encoding, body)) {
+        (Encoding::Protobuf, Ok((_, request))) => {
+            find(request.bytes, &[2]).is_ok_and(|spec| repeated(spec, 1).next().is_none())
+        }
+        _ => {
+            serde_json::from_slice(body).is_ok_and(|it: Value| it["spec"]["audiences"][0].is_null())
+        }
+    }
+}
+
+pub(super) fn read_status(encoding: Encoding, body: &[u8]) -> Option<(String, Timestamp)> {
     if encoding == Encoding::Json {
         let status = &serde_json::from_slice::<Value>(body).ok()?["status"];
         return Some((

@@ -53,7 +53,9 @@ impl Upkeep {
             if self.upstream.as_node().has_expired() {
                 continue;
             }
-            self.credentials.expire_tokens(Timestamp::now());
+            let repeatable = self.documents.expire_reviews(Timestamp::now());
+            self.credentials
+                .expire_tokens(Timestamp::now(), &repeatable);
             let mut due = self.views.take_released();
             *minutes_online += 1;
             if *minutes_online >= MINUTES_BETWEEN_COLLECTIONS {

@@ -4,6 +4,7 @@ use std::pin::{Pin, pin};
 use std::sync::{Arc, OnceLock};
 
 use holdfast_core::uplink::{Doubt, Timeouts};
+use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
@@ -107,7 +108,7 @@ impl Channel {
     ) -> Result<Response<Incoming>, Error> {
         let (link, pulse) = (&self.0.link, Arc::<Pulse>::default());
         let route = link.route().await?;
-        let mut request = addressed(head, &route, payload.into_body())?;
+        let mut request = self.addressed(head, &route, payload.into_body())?;
         let exchange = async {
             let target = std::mem::take(request.uri_mut()).into_parts();
             if let (Some(host), Some(path)) = (target.authority, target.path_and_query) {
@@ -124,6 +125,10 @@ impl Channel {
         (link.expect(&route, &pulse, exchange).await?).map_err(Error::Connection)
     }
 
+    pub(super) fn credential(&self) -> Credential {
+        self.0.credential.clone()
+    }
+
     /// The time-outs that fit the link now.
     pub(crate) fn timeouts(&self) -> Timeouts {
         self.0.link.timeouts()
@@ -135,7 +140,24 @@ impl Channel {
     }
 
     pub(crate) fn has_expired(&self) -> bool {
-        matches!(&self.0.credential, Credential::Node(node) if node.has_expired())
+        (self.0.credential.node()).is_some_and(|node| node.has_expired())
+    }
+
+    fn addressed(&self, head: &Parts, route: &Route, body: Body) -> Result<Request<Body>, Error> {
+        let mut request = Request::new(body);
+        *request.method_mut() = head.method.clone();
+        *request.uri_mut() = route
+            .server
+            .locate(&head.uri)
+            .map_err(|cause| Error::Connection(cause.into()))?;
+        *request.headers_mut() = head.headers.clone();
+        if let Some(node) = self.0.credential.node() {
+            if !node.has_proof() {
+                return Err(Error::Expired);
+            }
+            (request.headers_mut()).extend(node.authorization().map(|it| (AUTHORIZATION, it)));
+        }
+        Ok(request)
     }
 
     /// Waits for `work`, unless it makes no progress and there is a fallback.
@@ -185,7 +207,7 @@ impl Channel {
             let Some(body) = unsent.take().or_else(|| copy.clone().map(body::whole)) else {
                 break;
             };
-            let request = addressed(head, &route, body)?;
+            let request = self.addressed(head, &route, body)?;
             let (mut was_sent, sent) = (true, Instant::now());
             let answer = pin!(connection.sender.clone().try_send_request(request));
             let note_backlog = || {
@@ -223,8 +245,13 @@ impl Channel {
         sent: Instant,
     ) -> Result<Response<Answer>, Error> {
         let (link, is_lease) = (&self.0.link, self.0.traffic == Traffic::Lease);
-        if response.status() == StatusCode::UNAUTHORIZED && self.has_expired() {
-            return Err(Error::Expired);
+        if response.status() == StatusCode::UNAUTHORIZED
+            && let Some(node) = self.0.credential.node()
+        {
+            node.note_refusal();
+            if node.has_expired() {
+                return Err(Error::Expired);
+            }
         }
         match connection.count_answer(is_server_failure(response.status())) {
             0 if is_lease => link.with_judge(|judge, _| judge.handle_round_trip(sent.elapsed())),
@@ -277,17 +304,6 @@ impl Channel {
 
 fn is_server_failure(status: StatusCode) -> bool {
     status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
-}
-
-fn addressed(head: &Parts, route: &Route, body: Body) -> Result<Request<Body>, Error> {
-    let mut request = Request::new(body);
-    *request.method_mut() = head.method.clone();
-    *request.uri_mut() = route
-        .server
-        .locate(&head.uri)
-        .map_err(|cause| Error::Connection(cause.into()))?;
-    *request.headers_mut() = head.headers.clone();
-    Ok(request)
 }
 
 /// Whether the server has promised that it did not act on the request. It sends GOAWAY after every

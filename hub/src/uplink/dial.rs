@@ -17,8 +17,10 @@ use tokio_rustls::client::TlsStream;
 use tower::BoxError;
 
 use super::socket::{Pulse, Route, Socket};
+use super::tunnel;
 use crate::body::Body;
 use crate::config::kubeconfig::Kubeconfig;
+use crate::config::proxy::Proxy;
 use crate::node_credential::NodeCredential;
 use crate::supervisor;
 
@@ -32,7 +34,8 @@ const STREAM_WINDOW: u32 = 256 << 10;
 /// More than all streams' windows together, so that no reader holds up another.
 const CONNECTION_WINDOW: u32 = 1 << 30;
 
-/// The client certificate of a channel.
+/// What a channel proves itself with.
+#[derive(Clone)]
 pub(super) enum Credential {
     None,
     Node(Arc<NodeCredential>),
@@ -43,8 +46,15 @@ impl Credential {
     pub(super) fn key(&self) -> Option<Arc<CertifiedKey>> {
         match self {
             Self::None => None,
-            Self::Node(node) => Some(node.key()),
+            Self::Node(node) => node.key(),
             Self::Fixed(key) => Some(key.clone()),
+        }
+    }
+
+    pub(super) fn node(&self) -> Option<&NodeCredential> {
+        match self {
+            Self::Node(node) => Some(node),
+            Self::None | Self::Fixed(_) => None,
         }
     }
 }
@@ -52,6 +62,7 @@ impl Credential {
 pub(super) struct Dialer {
     tls: ClientConfig,
     server_name: Option<String>,
+    proxy: Proxy,
     slowest_connect: watch::Sender<Option<Duration>>,
 }
 
@@ -70,6 +81,7 @@ impl Dialer {
         Ok(Self {
             tls,
             server_name: kubeconfig.tls_server_name.clone(),
+            proxy: kubeconfig.proxy.clone(),
             slowest_connect: watch::Sender::default(),
         })
     }
@@ -98,7 +110,11 @@ impl Dialer {
     }
 
     pub(super) async fn tcp(&self, route: &Arc<Route>, pulse: Arc<Pulse>) -> io::Result<Socket> {
-        let stream = TcpStream::connect((route.server.host(), route.server.port())).await?;
+        let server = &route.server;
+        let stream = match self.proxy.before(server) {
+            Some(proxy) => Box::pin(tunnel::open(&proxy, server)).await?,
+            None => TcpStream::connect((server.host(), server.port())).await?,
+        };
         stream.set_nodelay(true)?;
         Ok(Socket::new(stream, route.clone(), pulse))
     }

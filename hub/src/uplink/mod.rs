@@ -10,12 +10,15 @@ mod patience;
 mod probe;
 mod socket;
 mod state;
+mod tunnel;
 mod window;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use holdfast_proto::names::{HUB_USER_PREFIX, HUBS_GROUP, OWN_AUTHORITY};
+use http::{HeaderMap, HeaderValue};
 use http_body_util::BodyExt;
 use rustls::pki_types::CertificateDer;
 use rustls::sign::CertifiedKey;
@@ -31,12 +34,13 @@ use crate::body::Payload;
 use crate::config::Server;
 use crate::config::kubeconfig::Kubeconfig;
 use crate::node_credential::NodeCredential;
-use crate::supervisor;
+use crate::{crypto, supervisor};
 
 /// A handle on the uplink.
 #[derive(Clone)]
 pub struct Upstream {
     link: Arc<Link>,
+    node_name: Arc<str>,
     node: Channel,
     lease: Channel,
     anonymous: Channel,
@@ -83,6 +87,7 @@ impl Upstream {
         supervisor::essential("uplink", driver::run(link.clone(), credential.clone()));
         let channel = |credential, traffic| Channel::new(link.clone(), credential, traffic);
         Ok(Self {
+            node_name: credential.node_name().into(),
             node: channel(Credential::Node(credential.clone()), Traffic::Any),
             lease: channel(Credential::Node(credential), Traffic::Lease),
             anonymous: channel(Credential::None, Traffic::Any),
@@ -99,16 +104,33 @@ impl Upstream {
     /// A client with the node's rights. While the uplink is down its requests fail at once, and
     /// its watches end.
     pub fn node_client(&self) -> kube::Client {
-        client(self.node.clone())
+        client(self.node.clone(), HeaderMap::new())
     }
 
     /// Like [`Self::node_client`], with another certificate and a connection of its own.
+    ///
+    /// The API server does not know Holdfast's own signer. With a certificate of that, the node
+    /// impersonates its hub.
     pub fn client_as(&self, key: Arc<CertifiedKey>) -> kube::Client {
-        client(Channel::new(
-            self.link.clone(),
-            Credential::Fixed(key),
-            Traffic::Any,
-        ))
+        let mut headers = HeaderMap::new();
+        let mut credential = Credential::Fixed(key.clone());
+        if (key.cert.first()).is_some_and(|leaf| crypto::is_issued_by(leaf, OWN_AUTHORITY))
+            && let Ok(user) = format!("{HUB_USER_PREFIX}{}", self.node_name).parse()
+        {
+            headers.insert("impersonate-user", user);
+            headers.insert("impersonate-group", HeaderValue::from_static(HUBS_GROUP));
+            credential = self.node.credential();
+        }
+        client(
+            Channel::new(self.link.clone(), credential, Traffic::Any),
+            headers,
+        )
+    }
+
+    /// A client with nothing but this `Authorization` header.
+    pub(crate) fn client_with(&self, authorization: HeaderValue) -> kube::Client {
+        let headers = HeaderMap::from_iter([(http::header::AUTHORIZATION, authorization)]);
+        client(self.anonymous.clone(), headers)
     }
 
     /// The authorities of the kubeconfig.
@@ -146,15 +168,16 @@ impl Upstream {
     }
 }
 
-fn client(channel: Channel) -> kube::Client {
+fn client(channel: Channel, mut headers: HeaderMap) -> kube::Client {
+    headers.insert(
+        http::header::USER_AGENT,
+        HeaderValue::from_static(USER_AGENT),
+    );
     let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
-        let channel = channel.clone();
+        let (channel, headers) = (channel.clone(), headers.clone());
         async move {
             let (mut head, body) = request.into_parts();
-            head.headers.insert(
-                http::header::USER_AGENT,
-                http::HeaderValue::from_static(USER_AGENT),
-            );
+            head.headers.extend(headers);
             let body = Payload::Whole(body.collect().await?.to_bytes());
             Ok::<_, tower::BoxError>(channel.send(&head, body).await?)
         }

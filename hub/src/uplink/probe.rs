@@ -9,8 +9,8 @@ use std::time::Duration;
 use futures::{FutureExt, Stream, StreamExt, future, stream};
 use holdfast_core::uplink::{Cause, Finding, Timeouts};
 use holdfast_proto::names::LEASE_NAMESPACE;
-use http::header::{ACCEPT, USER_AGENT};
-use http::{Request, StatusCode};
+use http::header::{ACCEPT, AUTHORIZATION, USER_AGENT};
+use http::{HeaderValue, Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::client::conn::http2::SendRequest;
 use parking_lot::Mutex;
@@ -39,6 +39,8 @@ struct Probe<'a> {
     route: Arc<Route>,
     news: mpsc::Sender<Finding>,
     suspected: Mutex<Cause>,
+    /// The node's token, if it has no certificate, until the probe goes on without either.
+    token: Mutex<Option<HeaderValue>>,
 }
 
 struct Answer {
@@ -60,6 +62,7 @@ pub(super) fn run<'a>(
             route,
             news,
             suspected: Mutex::default(),
+            token: Mutex::new(node.authorization()),
         };
         probe.tell(probe.examine(node).await.unwrap_or_else(Finding::Failed));
     };
@@ -74,7 +77,7 @@ impl Probe<'_> {
         if node.has_expired() {
             return self.without_certificate(true).await;
         }
-        let (sender, handshake) = self.connect(Some(node.key())).await?;
+        let (sender, handshake) = self.connect(node.key()).await?;
         let (patience, began) = (Timeouts::at(handshake).exchange(), Instant::now());
         let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{LEASE_NAMESPACE}/leases");
         let lease = format!("{leases}/{}", node.node_name());
@@ -102,6 +105,7 @@ impl Probe<'_> {
     /// after one anonymous request. Where it takes none, a refusal is all that can be had of it,
     /// which will do only if the hub knows why it is refused.
     async fn without_certificate(&self, has_expired: bool) -> Result<Finding, Cause> {
+        self.token.lock().take();
         let (sender, handshake) = self.connect(None).await?;
         let asked = self.get(&sender, "/readyz", true);
         let answer = (self.within(Timeouts::at(handshake).exchange(), asked)).await??;
@@ -149,6 +153,9 @@ impl Probe<'_> {
             let mut request = Request::get(self.route.server.locate(&path.parse()?)?)
                 .header(USER_AGENT, dial::USER_AGENT)
                 .header(ACCEPT, "application/vnd.kubernetes.protobuf, */*");
+            if let Some(token) = self.token.lock().clone() {
+                request = request.header(AUTHORIZATION, token);
+            }
             if is_padded {
                 request = request.header(ECHOED_HEADER, PADDING);
             }

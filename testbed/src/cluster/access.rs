@@ -32,7 +32,7 @@ impl Cluster {
         groups: &[&str],
         validity: Duration,
     ) -> Result<Credentials> {
-        self.0.authority.client(user, groups, validity)
+        self.0.client_authority.client(user, groups, validity)
     }
 
     /// A client certificate such as a node's kubelet has.
@@ -147,10 +147,14 @@ pub(crate) fn host_environment(
         CLOUD => folder.pki().join(format!("{ADMIN}.kubeconfig")),
         _ => {
             let disk = NodeDisk::of(folder, host);
-            disk.kubeconfig_in_use(&disk.load()?.spec)
+            disk.kubeconfig_on_node(&disk.load()?.spec)
         }
     };
     let mut path = folder.bin().into_os_string();
+    if folder.is_machine(host) {
+        // The hub that its package installed.
+        path = ["/usr/bin:".into(), path].into_iter().collect();
+    }
     if let Some(holdfast) = std::env::current_exe()?.parent() {
         path.extend([OsStr::new(":"), holdfast.as_os_str()]);
     }

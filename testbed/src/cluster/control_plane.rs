@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
 use serde_json::{Value, json};
 
-use super::{Cluster, Options, PATIENCE, Timings};
+use super::{Cluster, Login, Options, PATIENCE, Signing, Timings};
 use crate::addresses::{
     API_ADDRESSES, API_PORT, CLOUD, KUBERNETES_SERVICE, SERVICE_RANGE, loopback,
 };
@@ -57,7 +57,11 @@ impl Cluster {
         self.until_started(CLOUD, "the controller manager to start", || async {
             Ok(accounts.get_opt("default").await?.map(drop))
         })
-        .await
+        .await?;
+        if options.kubeadm {
+            self.prepare_for_real_nodes().await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn run(&self, host: &str, process: Process, service: Service) -> Result<()> {
@@ -81,6 +85,8 @@ impl Cluster {
         };
         let processes: &[Process] = match host {
             CLOUD => &[Etcd, ApiServer, ControllerManager, Scheduler, Ctrl(0)],
+            // Until the node has joined, its kubelet is meant to keep ending.
+            _ if self.0.folder.is_machine(host) => &[Hub, Containerd],
             _ => &[Hub, Containerd, Kubelet],
         };
         let hopeless = async {
@@ -127,6 +133,10 @@ impl Cluster {
         let tokens = new_key()?;
         folder::write(&self.pki_file("tokens.key"), tokens.serialize_pem())?;
         folder::write(&self.pki_file("tokens.pub"), tokens.public_key_pem())?;
+        // Kubelets trust the CA that their kubeconfig names.
+        let to_kubelets = self.0.authority.client(ADMIN, &["system:masters"], YEAR)?;
+        to_kubelets.save(&self.pki_file("to-kubelets.pem"))?;
+        folder::write(&self.pki_file("node-tokens.csv"), self.node_tokens())?;
         self.enrol(ADMIN, ADMIN, &["system:masters"]).map(drop)
     }
 
@@ -161,8 +171,9 @@ impl Cluster {
 
     fn api_server(&self, options: &Options) -> Service {
         let toleration = options.timings.toleration().as_secs();
-        let (serving, admin) = (self.pki_file("api-server.pem"), self.pki_file("admin.pem"));
-        Service::new(self.0.folder.bin().join("kube-apiserver"))
+        let serving = self.pki_file("api-server.pem");
+        let admin = self.pki_file("to-kubelets.pem");
+        let mut service = Service::new(self.0.folder.bin().join("kube-apiserver"))
             .flag("etcd-servers", format!("http://{ETCD}"))
             .flag("advertise-address", API_ADDRESSES[0].ip())
             .flag("secure-port", API_PORT)
@@ -170,7 +181,7 @@ impl Cluster {
             .flag("authorization-mode", "Node,RBAC")
             .flag("enable-admission-plugins", "NodeRestriction")
             .flag("allow-privileged", true)
-            .file("client-ca-file", self.0.authority.certificate_file())
+            .file("client-ca-file", self.0.client_authority.certificate_file())
             .file("tls-cert-file", &serving)
             .file("tls-private-key-file", &serving)
             .file("kubelet-client-certificate", &admin)
@@ -187,7 +198,11 @@ impl Cluster {
             )
             .flag("default-not-ready-toleration-seconds", toleration)
             .flag("default-unreachable-toleration-seconds", toleration)
-            .arguments(&options.api_server_flags)
+            .flag("enable-bootstrap-token-auth", true);
+        if options.login != Login::Certificate {
+            service = service.file("token-auth-file", self.pki_file("node-tokens.csv"));
+        }
+        service.arguments(&options.api_server_flags)
     }
 
     /// A client of the API server with its stock identity. It is the only replica.
@@ -205,7 +220,7 @@ impl Cluster {
 
     fn controller_manager(&self, options: &Options) -> Result<Service> {
         let authority = &self.0.authority;
-        let service = self
+        let mut service = self
             .component("kube-controller-manager")?
             .flag("use-service-account-credentials", true)
             .file(
@@ -213,8 +228,7 @@ impl Cluster {
                 self.pki_file("tokens.key"),
             )
             .file("root-ca-file", authority.certificate_file())
-            .file("cluster-signing-cert-file", authority.certificate_file())
-            .file("cluster-signing-key-file", authority.key_file())
+            .flag("controllers", "*,bootstrapsigner,tokencleaner")
             .flag(
                 "cluster-signing-duration",
                 format!("{}s", options.signing_duration.unwrap_or(YEAR).as_secs()),
@@ -225,6 +239,18 @@ impl Cluster {
                 "node-monitor-grace-period",
                 format!("{}s", options.timings.node_grace().as_secs()),
             );
+        let clients = &self.0.client_authority;
+        let signers = [
+            ("kubelet-serving", authority),
+            ("kubelet-client", clients),
+            ("kube-apiserver-client", clients),
+        ];
+        let count = signers.len() - usize::from(options.signing == Signing::NoClients);
+        for (signer, by) in &signers[..count] {
+            let flag = |file| format!("cluster-signing-{signer}-{file}-file");
+            service = (service.file(&flag("cert"), by.certificate_file()))
+                .file(&flag("key"), by.key_file());
+        }
         Ok(match options.timings {
             Timings::Compressed => service.flag("node-monitor-period", "1s"),
             Timings::Production => service,
@@ -248,7 +274,13 @@ impl Cluster {
                 .flag("identity", Process::Ctrl(replica))
                 .flag("webhook-listen", webhook)
                 .flag("webhook-url", format!("https://{WEBHOOK}"))
-                .flag("admin-listen", loopback(8080 + u16::from(replica)));
+                .flag("admin-listen", loopback(8080 + u16::from(replica)))
+                .arguments(
+                    self.0
+                        .traits
+                        .has_own_signer
+                        .then_some("--hub-signer=holdfast"),
+                );
             self.run(CLOUD, Process::Ctrl(replica), service).await?;
             backends.push(webhook);
         }

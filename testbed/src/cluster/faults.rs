@@ -41,6 +41,8 @@ impl Cluster {
 
     /// Ends all faults of a node's uplink.
     pub async fn heal(&self, node: &str) -> Result<()> {
+        self.host(node).await?;
+        self.end_aging(node).await?;
         self.supervisor(Request::Heal(node.to_owned()))
             .await
             .map(drop)

@@ -32,6 +32,9 @@ impl Cluster {
                 .extension()
                 .is_some_and(|extension| extension == "yaml")
         });
+        if self.0.traits.has_own_signer {
+            files.extend(MANIFESTS.get_file("optional/hub-signer.yaml"));
+        }
         files.sort_by_key(|file| file.path());
         for file in files {
             self.apply(&String::from_utf8_lossy(file.contents()))

@@ -1,9 +1,13 @@
 //! The handle on a running testbed.
 
 mod access;
+mod aging;
 mod chart;
 mod control_plane;
 mod faults;
+mod kubeadm;
+mod logins;
+mod machines;
 mod manifests;
 mod node_processes;
 mod nodes;
@@ -25,7 +29,8 @@ use serde::Serialize;
 pub(crate) use access::host_environment;
 pub use chart::helm;
 pub use nodes::{Kubelet, NodeSpec, SITE_LABEL};
-pub use options::{Options, Timings};
+use options::Traits;
+pub use options::{Login, Options, Signing, Timings};
 pub(crate) use real_nodes::check_machine;
 
 use crate::control::{self, NoAnswer, Reply};
@@ -36,6 +41,9 @@ use crate::{CLOUD, HostStatus, supervisor, tools, wait};
 
 /// How long anything may take to start, on a machine that is busy with other testbeds.
 const PATIENCE: Duration = Duration::from_secs(180);
+
+const TRAITS: &str = "traits.json";
+const CLIENT_PKI: &str = "clients";
 
 /// The folders of the testbeds that this process has started.
 static STARTED: Mutex<Vec<Folder>> = Mutex::new(Vec::new());
@@ -50,7 +58,10 @@ pub struct Cluster(Arc<Shared>);
 struct Shared {
     folder: Folder,
     timings: Timings,
+    traits: Traits,
+    /// Of servers, and with [`Signing::TwoCas`] of nothing else.
     authority: Authority,
+    client_authority: Authority,
     /// Where this process reaches the API server.
     api: OnceLock<SocketAddr>,
     forwarder: sockets::Forwarder,
@@ -71,7 +82,13 @@ impl Cluster {
     /// Starts a control plane with no nodes, and waits until it is ready.
     pub async fn start(options: Options) -> Result<Self> {
         let (dir, timings) = (options.dir.clone(), options.timings);
-        let cluster = blocking(move || Self::launch(dir, timings)).await?;
+        let traits = Traits {
+            kubeadm: options.kubeadm,
+            login: options.login,
+            signing: options.signing,
+            has_own_signer: (options.own_signer).unwrap_or(options.signing != Signing::OneCa),
+        };
+        let cluster = blocking(move || Self::launch(dir, timings, traits)).await?;
         if std::env::var_os("HOLDFAST_TESTBED_KEEP").is_some_and(|value| value == "1") {
             cluster.keep_logs();
         }
@@ -89,7 +106,7 @@ impl Cluster {
         anyhow!("{error:#}; the logs are in {}", logs.display())
     }
 
-    fn launch(dir: Option<PathBuf>, timings: Timings) -> Result<Self> {
+    fn launch(dir: Option<PathBuf>, timings: Timings, traits: Traits) -> Result<Self> {
         tools::system("ip", "iproute2")?;
         let programs = tools::CONTROL_PLANE
             .map(tools::kubernetes)
@@ -103,33 +120,44 @@ impl Cluster {
         for (name, program) in names.zip(programs.iter().chain([&testbed])) {
             std::os::unix::fs::symlink(program, folder.bin().join(name))?;
         }
-        let authority = Authority::create(&folder.pki())?;
+        crate::folder::write(
+            &folder.supervisor().join(TRAITS),
+            serde_json::to_vec(&traits)?,
+        )?;
+        Authority::create(&folder.pki(), "kubernetes")?;
+        if traits.signing == Signing::TwoCas {
+            Authority::create(&folder.pki().join(CLIENT_PKI), "kubernetes-clients")?;
+        }
         let lifeline = supervisor::spawn(&testbed, &folder);
         drop(starting);
         if lifeline.is_err() {
             folder.remove()?;
         }
-        Self::new(folder, timings, authority, Some(lifeline?))
+        Self::new(folder, timings, Some(lifeline?))
     }
 
     /// Opens a testbed that another process started.
     pub fn attach(dir: &Path) -> Result<Self> {
         let folder = Folder::at(dir)?;
         let timings = folder.settings()?;
-        let authority = Authority::load(&folder.pki())?;
-        Self::new(folder, timings, authority, None)
+        Self::new(folder, timings, None)
     }
 
-    fn new(
-        folder: Folder,
-        timings: Timings,
-        authority: Authority,
-        lifeline: Option<ChildStdin>,
-    ) -> Result<Self> {
+    fn new(folder: Folder, timings: Timings, lifeline: Option<ChildStdin>) -> Result<Self> {
+        // An earlier release's testbed has no such file.
+        let traits = std::fs::read(folder.supervisor().join(TRAITS)).ok();
+        let traits: Traits =
+            traits.map_or(Ok(Traits::default()), |it| serde_json::from_slice(&it))?;
+        let of_clients = match traits.signing {
+            Signing::TwoCas => folder.pki().join(CLIENT_PKI),
+            Signing::OneCa | Signing::NoClients => folder.pki(),
+        };
         Ok(Self(Arc::new(Shared {
+            authority: Authority::load(&folder.pki())?,
+            client_authority: Authority::load(&of_clients)?,
             folder,
             timings,
-            authority,
+            traits,
             api: OnceLock::new(),
             forwarder: sockets::Forwarder::start()?,
             real_nodes: tokio::sync::OnceCell::new(),

@@ -6,18 +6,42 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Cluster, Kubelet, NodeSpec};
+use super::{Cluster, Kubelet, Login, NodeSpec};
 use crate::addresses::API_ADDRESSES;
 use crate::folder::{self, Folder};
 use crate::host::{Process, Service};
 use crate::pki::{YEAR, user_in_file};
-use crate::tools;
+use crate::{HostStatus, tools};
 
 /// All that it takes to boot a node again, from any process.
 #[derive(Serialize, Deserialize)]
 pub(super) struct NodeRecord {
     pub spec: NodeSpec,
     pub clock_offset_seconds: i64,
+    /// How much further ahead its hub's clock is.
+    #[serde(default)]
+    pub aged_seconds: i64,
+}
+
+impl NodeRecord {
+    /// The variables that give its hub the right wrong clock.
+    pub(super) fn hub_clock(&self) -> Result<Vec<(String, String)>> {
+        wrong_clock(self.clock_offset_seconds + self.aged_seconds)
+    }
+}
+
+fn wrong_clock(offset_seconds: i64) -> Result<Vec<(String, String)>> {
+    if offset_seconds == 0 {
+        return Ok(Vec::new());
+    }
+    let variables = [
+        ("LD_PRELOAD", tools::libfaketime()?.display().to_string()),
+        ("FAKETIME", format!("{offset_seconds:+}")),
+        ("FAKETIME_DONT_FAKE_MONOTONIC", "1".to_owned()),
+    ];
+    Ok(variables
+        .map(|(name, value)| (name.to_owned(), value))
+        .into())
 }
 
 pub(super) struct NodeDisk(pub PathBuf);
@@ -38,16 +62,37 @@ impl NodeDisk {
         folder::write(&self.0.join("node.json"), serde_json::to_vec(record)?)
     }
 
+    /// Where a file is on a machine that kubeadm joined, or else on any other node.
+    fn file(&self, on_machine: &str, otherwise: &str) -> PathBuf {
+        self.0.join(if self.is_machine() {
+            on_machine
+        } else {
+            otherwise
+        })
+    }
+
+    fn is_machine(&self) -> bool {
+        self.0.join("machine").exists()
+    }
+
     pub(super) fn credentials(&self) -> PathBuf {
-        self.0.join("kubelet-client-current.pem")
+        (self.file("var/lib/kubelet/pki", "")).join("kubelet-client-current.pem")
     }
 
     fn kubeconfig(&self) -> PathBuf {
-        self.0.join("kubelet.kubeconfig")
+        self.file("machine/etc/kubernetes/kubelet.conf", "kubelet.kubeconfig")
     }
 
     fn hub_state(&self) -> PathBuf {
-        self.0.join("hub")
+        self.file("var/lib/holdfast", "hub")
+    }
+
+    /// [`Self::kubeconfig_in_use`], by the path that the node itself has for it.
+    pub(super) fn kubeconfig_on_node(&self, spec: &NodeSpec) -> PathBuf {
+        match (self.is_machine(), spec.hub) {
+            (true, false) => "/etc/kubernetes/kubelet.conf".into(),
+            _ => self.kubeconfig_in_use(spec),
+        }
     }
 
     pub(super) fn kubeconfig_in_use(&self, spec: &NodeSpec) -> PathBuf {
@@ -84,17 +129,24 @@ impl Cluster {
     }
 
     /// Writes a new node's disk.
-    pub(super) fn install(&self, spec: &NodeSpec) -> Result<()> {
+    pub(super) fn install(&self, spec: &NodeSpec, host: &HostStatus) -> Result<()> {
         let disk = self.disk(&spec.name);
-        self.rotate_kubelet_certificate(&spec.name, YEAR)?;
-        let kubeconfig = self
-            .0
-            .authority
-            .kubeconfig(API_ADDRESSES[0], user_in_file(&disk.credentials()));
-        folder::write(&disk.kubeconfig(), kubeconfig.to_string())?;
+        if self.0.traits.kubeadm && spec.kubelet == Kubelet::Real {
+            self.install_machine(spec, host)?;
+        } else {
+            let user = if self.0.traits.login == Login::Certificate {
+                self.rotate_kubelet_certificate(&spec.name, YEAR)?;
+                user_in_file(&disk.credentials())
+            } else {
+                self.kubelet_user(&spec.name, &disk.0, &disk.0)?
+            };
+            let kubeconfig = self.0.authority.kubeconfig(API_ADDRESSES[0], user);
+            folder::write(&disk.kubeconfig(), kubeconfig.to_string())?;
+        }
         disk.save(&NodeRecord {
             spec: spec.clone(),
             clock_offset_seconds: 0,
+            aged_seconds: 0,
         })
     }
 
@@ -102,10 +154,13 @@ impl Cluster {
     pub(super) async fn services(&self, node: &str) -> Result<Vec<(Process, Service)>> {
         let host = self.host(node).await?;
         let disk = self.disk(node);
-        let NodeRecord {
-            spec,
-            clock_offset_seconds,
-        } = disk.load()?;
+        let record = disk.load()?;
+        if disk.is_machine() {
+            self.configure_units(&record, &host)?;
+            let units = [Process::Hub, Process::Kubelet];
+            return Ok(units.map(|unit| (unit, Service::default())).into());
+        }
+        let spec = record.spec.clone();
         let mut services = Vec::new();
         if spec.hub {
             services.push((Process::Hub, self.hub(&spec)?));
@@ -129,19 +184,11 @@ impl Cluster {
                 services.push((Process::Kubelet, kubelet));
             }
         }
-        if clock_offset_seconds != 0 {
-            let wrong_clock = [
-                ("LD_PRELOAD", tools::libfaketime()?.display().to_string()),
-                ("FAKETIME", format!("{clock_offset_seconds:+}")),
-                ("FAKETIME_DONT_FAKE_MONOTONIC", "1".to_owned()),
-            ];
-            for (_, service) in &mut services {
-                service.environment.extend(
-                    wrong_clock
-                        .clone()
-                        .map(|(name, value)| (name.to_owned(), value)),
-                );
-            }
+        for (process, service) in &mut services {
+            service.environment.extend(match process {
+                Process::Hub => record.hub_clock()?,
+                _ => wrong_clock(record.clock_offset_seconds)?,
+            });
         }
         Ok(services)
     }

@@ -93,7 +93,7 @@ impl Cluster {
                 real,
             })
             .await?;
-            self.install(spec)?;
+            self.install(spec, &self.host(&spec.name).await?)?;
         }
         try_join_all(specs.iter().map(|spec| self.join(&client, spec)))
             .await
@@ -116,6 +116,9 @@ impl Cluster {
         })
         .await?;
         self.label(spec).await?;
+        if spec.hub && self.0.folder.is_machine(name) {
+            self.install_hub(spec).await?;
+        }
         let kubeconfig = self.disk(name).kubeconfig_in_use(spec);
         self.until_started(name, &format!("{name} to be Ready"), || async {
             let ready = match spec.kubelet {
@@ -126,7 +129,11 @@ impl Cluster {
             };
             Ok(ready.then_some(()))
         })
-        .await
+        .await?;
+        if self.0.folder.is_machine(name) {
+            self.await_add_ons(client, spec).await?;
+        }
+        Ok(())
     }
 
     /// Waits until a pool's status lists just the nodes that the testbed put in it, and a leader.

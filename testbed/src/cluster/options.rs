@@ -20,6 +20,49 @@ pub struct Options {
     pub signing_duration: Option<Duration>,
     /// More flags for kube-apiserver.
     pub api_server_flags: Vec<String>,
+    /// Whether real nodes boot systemd and join with `kubeadm join`, and kubeadm's add-ons run.
+    pub kubeadm: bool,
+    /// How kubelets prove who they are.
+    pub login: Login,
+    /// Which client certificates the cluster signs, and with what.
+    pub signing: Signing,
+    /// Whether the controller signs hubs' certificates. By default, wherever `signing` calls for it.
+    pub own_signer: Option<bool>,
+}
+
+/// How kubelets prove who they are. Only nodes named `edge-N` can do without a certificate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Login {
+    /// With a client certificate
+    #[default]
+    Certificate,
+    /// With a token in their kubeconfig
+    Token,
+    /// With tokens from a plugin that needs the uplink, as on EKS
+    Exec,
+}
+
+/// Which client certificates the cluster signs, and with what.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Signing {
+    /// All, with the CA that signed the API server's
+    #[default]
+    OneCa,
+    /// All, with a CA of their own, as on k3s and RKE2
+    TwoCas,
+    /// None but kubelets', as on EKS
+    NoClients,
+}
+
+/// What a later process must know of how a testbed was started.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Traits {
+    pub kubeadm: bool,
+    pub login: Login,
+    pub signing: Signing,
+    pub has_own_signer: bool,
 }
 
 impl Default for Options {
@@ -31,6 +74,10 @@ impl Default for Options {
             manifests: true,
             signing_duration: None,
             api_server_flags: Vec::new(),
+            kubeadm: false,
+            login: Login::default(),
+            signing: Signing::default(),
+            own_signer: None,
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Nodes with a real kubelet, containerd, CNI, kube-proxy and CoreDNS.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -16,13 +15,13 @@ use crate::host::{Process, Service};
 use crate::{HostStatus, folder, images, tools};
 
 const ADD_ONS: &str = include_str!("../../assets/add-ons.yaml");
-const CONTAINERD_CONFIG: &str = include_str!("../../assets/containerd.toml");
+pub(super) const CONTAINERD_CONFIG: &str = include_str!("../../assets/containerd.toml");
 const IN_CONTAINER: &str = include_str!("../../assets/in-container.sh");
 /// These two are in the add-ons too.
 const CLUSTER_DNS: &str = "10.96.0.10";
 const REAL_LABEL: &str = "holdfast.local/real-node";
 
-const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
+pub(super) const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 /// On the node's disk, once containerd has the images.
 const IMAGES_LOADED: &str = "images-loaded";
 
@@ -32,7 +31,10 @@ impl Cluster {
         let prepare = async || {
             let cluster = self.clone();
             blocking(move || cluster.gather_programs()).await?;
-            self.apply(ADD_ONS).await
+            match self.0.traits.kubeadm {
+                true => self.initialize_with_kubeadm().await,
+                false => self.apply(ADD_ONS).await,
+            }
         };
         self.0.real_nodes.get_or_try_init(prepare).await.copied()
     }
@@ -43,8 +45,7 @@ impl Cluster {
             self.program(name, tools::kubernetes)?;
         }
         let bin = self.0.folder.bin();
-        folder::write(&bin.join("in-container"), IN_CONTAINER)?;
-        fs::set_permissions(bin.join("in-container"), Permissions::from_mode(0o755))?;
+        folder::write_program(&bin.join("in-container"), IN_CONTAINER)?;
         let programs = [
             ("coredns", tools::kubernetes("coredns")?),
             ("kubectl", bin.join("kubectl")),
@@ -59,6 +60,12 @@ impl Cluster {
     /// The rest of a real node's installation, for which its containerd must be running.
     pub(super) async fn finish_real_node(&self, spec: &NodeSpec) -> Result<()> {
         let (name, disk) = (&spec.name, self.disk(&spec.name).0);
+        if self.0.traits.kubeadm {
+            for archive in [self.image_archive(), self.add_on_archive()] {
+                self.load_images(name, &archive).await?;
+            }
+            return self.join_with_kubeadm(spec).await;
+        }
         let server = if spec.hub {
             (HUB_FOR_PODS, PODS_PORT).into()
         } else {
@@ -67,6 +74,12 @@ impl Cluster {
         let token = self.token("kube-system", "kube-proxy").await?;
         let kubeconfig = self.0.authority.kubeconfig(server, json!({"token": token}));
         folder::write(&disk.join("kube-proxy.kubeconfig"), kubeconfig.to_string())?;
+        self.load_images(name, &self.image_archive()).await?;
+        folder::write(&disk.join(IMAGES_LOADED), "")
+    }
+
+    async fn load_images(&self, name: &str, archive: &Path) -> Result<()> {
+        let disk = self.disk(name).0;
         self.until_started(
             name,
             &format!("containerd on {name} to load the images"),
@@ -80,7 +93,7 @@ impl Cluster {
                     "--snapshotter",
                     snapshotter(&disk)?,
                 ]);
-                let output = import.arg(self.image_archive()).output().await?;
+                let output = import.arg(archive).output().await?;
                 ensure!(
                     output.status.success(),
                     "{}",
@@ -89,8 +102,7 @@ impl Cluster {
                 Ok(Some(()))
             },
         )
-        .await?;
-        folder::write(&disk.join(IMAGES_LOADED), "")
+        .await
     }
 
     pub(super) fn real_services(
@@ -134,8 +146,6 @@ impl Cluster {
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
             "containerRuntimeEndpoint": format!("unix://{CONTAINERD_SOCKET}"),
-            "nodeLeaseDurationSeconds": self.timings().lease_duration().as_secs(),
-            "syncFrequency": if self.timings() == Timings::Compressed { "5s" } else { "1m" },
             "clusterDNS": [CLUSTER_DNS],
             "clusterDomain": "cluster.local",
             "authentication": {
@@ -147,17 +157,37 @@ impl Cluster {
             "cgroupDriver": "cgroupfs",
             "cgroupsPerQOS": false,
             "enforceNodeAllocatable": [],
-            "evictionHard": {"memory.available": "0%"},
-            "failCgroupV1": false,
-            "failSwapOn": false,
-            "imageGCHighThresholdPercent": 100,
             "makeIPTablesUtilChains": false,
             "oomScoreAdj": 0,
             "resolvConf": "",
             "volumePluginDir": "/var/lib/kubelet/volume-plugins",
         });
+        let config = patched(config, &visitor_settings(self.timings()));
         patched(config, &spec.kubelet_config)
     }
+}
+
+/// What every real kubelet needs on a machine whose disk, swap and cgroups are not its own.
+pub(super) fn visitor_settings(timings: Timings) -> Value {
+    json!({
+        "nodeLeaseDurationSeconds": timings.lease_duration().as_secs(),
+        "syncFrequency": if timings == Timings::Compressed { "5s" } else { "1m" },
+        "evictionHard": {"memory.available": "0%"},
+        "failCgroupV1": false,
+        "failSwapOn": false,
+        "imageGCHighThresholdPercent": 100,
+    })
+}
+
+pub(super) fn pod_network(spec: &NodeSpec, host: &HostStatus) -> Value {
+    let bridge = json!({
+        "type": "bridge",
+        "bridge": "cni0",
+        "isDefaultGateway": true,
+        "hairpinMode": true,
+        "ipam": {"type": "host-local", "subnet": host.pod_cidr},
+    });
+    json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [patched(bridge, &spec.cni_config)]})
 }
 
 /// Says what this machine lacks for real nodes.
@@ -191,17 +221,9 @@ fn containerd(disk: &Path, spec: &NodeSpec, host: &HostStatus, ipam: &Path) -> R
     if !own_plugin.exists() {
         std::os::unix::fs::symlink(ipam, own_plugin)?;
     }
-    let bridge = json!({
-        "type": "bridge",
-        "bridge": "cni0",
-        "isDefaultGateway": true,
-        "hairpinMode": true,
-        "ipam": {"type": "host-local", "subnet": host.pod_cidr},
-    });
-    let network = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [patched(bridge, &spec.cni_config)]});
     folder::write(
         &disk.join("var/lib/cni/net.d/10-pods.conflist"),
-        network.to_string(),
+        pod_network(spec, host).to_string(),
     )?;
     let config = disk.join("containerd.toml");
     folder::write(

@@ -52,12 +52,11 @@ impl Schedule<'_> {
     }
 
     async fn run_together(&self, drills: &[(usize, &Drill)]) -> Result<Vec<(usize, DrillReport)>> {
-        if drills.is_empty() {
+        let Some((_, most_demanding)) = drills.iter().max_by_key(|(_, drill)| drill.holdfast)
+        else {
             return Ok(Vec::new());
-        }
-        let cluster = &self
-            .control_plane(drills.iter().any(|(_, drill)| drill.holdfast))
-            .await?;
+        };
+        let cluster = &self.control_plane(most_demanding).await?;
         let runs = stream::iter(drills).map(|&(index, drill)| async move {
             (
                 index,
@@ -76,7 +75,7 @@ impl Schedule<'_> {
         jobs_each: usize,
     ) -> Result<Vec<(usize, DrillReport)>> {
         let runs = stream::iter(drills).map(|&(index, drill)| async move {
-            let cluster = self.control_plane(drill.holdfast).await?;
+            let cluster = self.control_plane(drill).await?;
             let report = self.run_one(drill, &cluster, Names::default()).await;
             cluster.stop().await?;
             Ok((index, report))
@@ -91,14 +90,17 @@ impl Schedule<'_> {
         runner::run(drill, cluster, names, self.timeline(drill), turn).await
     }
 
-    async fn control_plane(&self, holdfast: bool) -> Result<Cluster> {
+    async fn control_plane(&self, drill: &Drill) -> Result<Cluster> {
         let _turn = self.starting.lock().await;
         self.term.write_line("starting a control plane")?;
         let mut options = Options {
             timings: self.timings,
+            kubeadm: drill.kubeadm,
+            login: drill.login,
+            signing: drill.signing,
             ..Options::default()
         };
-        if !holdfast {
+        if !drill.holdfast {
             options.controllers = 0;
         }
         Cluster::start(options).await

@@ -147,13 +147,14 @@ impl MachineRoom {
             return Ok(());
         }
         let init = launch::boot(&self.folder, name, host.real)?;
+        let is_machine = self.folder.is_machine(name);
         let host = self.host_mut(name)?;
         let init = host.init.insert(init);
         ip::run(
             &(wiring::add_uplink(host.number, init.id())
                 + &wiring::add_lan(host.number, init.id())),
         )?;
-        ip::run_in(init, &wiring::configure_edge(host.number))?;
+        ip::run_in(init, &wiring::configure_edge(host.number, is_machine))?;
         self.take_seat(name)
     }
 
@@ -195,11 +196,22 @@ impl MachineRoom {
             return Ok(());
         };
         // The links go first: a host that loses power does not close its connections.
-        let unplugged = ip::run(&wiring::remove_links(host.number));
+        let unplugged = wiring::remove_links(host.number).map(|script| ip::run(&script));
+        // The links of a host that has shut down may have gone with it.
+        let has_ended = init.try_wait()?.is_some();
         init.kill()?;
         init.wait()?;
         crate::cgroups::release(&self.folder, name)?;
-        unplugged
+        unplugged.into_iter().filter(|_| !has_ended).collect()
+    }
+
+    /// Switches off the hosts that have shut themselves down.
+    pub(super) fn notice_shutdowns(&mut self) -> Result<()> {
+        let has_ended = |init: &mut Child| matches!(init.try_wait(), Ok(Some(_)));
+        let hosts = self.hosts.iter_mut();
+        let ended =
+            hosts.filter_map(|(name, host)| has_ended(host.init.as_mut()?).then(|| name.clone()));
+        (Vec::from_iter(ended).iter()).try_for_each(|name| self.power_off(name))
     }
 
     pub(super) fn cut(&mut self, name: &str) -> Result<()> {

@@ -94,6 +94,9 @@ pub(crate) fn supervise(folder: Folder) -> Result<()> {
     let room = Mutex::new(MachineRoom::open(folder)?);
     println!("ready");
     control::serve(&listener, move |request| {
+        if !matches!(request, Request::Stop) {
+            room.lock().notice_shutdowns()?;
+        }
         match request {
             Request::Stop => std::process::exit(0),
             Request::Detach => detached.store(true, Ordering::SeqCst),

@@ -53,12 +53,8 @@ fn add_link(port: &str, name: &str, mac: &str, init: u32) -> String {
     format!("link add {port} type veth peer name {name} address {mac} netns {init}\n")
 }
 
-pub(super) fn remove_links(host: u16) -> String {
-    format!(
-        "link del {}\nlink del {}\n",
-        uplink_port(host),
-        lan_port(host)
-    )
+pub(super) fn remove_links(host: u16) -> [String; 2] {
+    [uplink_port(host), lan_port(host)].map(|port| format!("link del {port}\n"))
 }
 
 pub(super) fn configure_cloud() -> String {
@@ -96,17 +92,20 @@ pub(super) fn introduce(host: u16, lan: Ipv4Addr) -> String {
 }
 
 /// The default route leads to the cloud, which forwards nothing.
-pub(super) fn configure_edge(host: u16) -> String {
+pub(super) fn configure_edge(host: u16, is_machine: bool) -> String {
     let (own, gateway) = (addresses::uplink(host), addresses::uplink(CLOUD_NUMBER));
     let mut script = format!(
         "link set lo up
          link set uplink up
          link set lan up
-         address add {HUB_FOR_PODS}/32 dev lo
          address add {own}/32 dev uplink
          route add {CLOUD_RANGE} dev uplink
          route add default via {gateway}\n"
     );
+    // On a machine, the hub's own unit adds it.
+    if !is_machine {
+        script += &format!("address add {HUB_FOR_PODS}/32 dev lo\n");
+    }
     let mac = addresses::uplink_mac(CLOUD_NUMBER);
     for cloud in [gateway.into(), API_ADDRESSES[0].ip(), API_ADDRESSES[1].ip()] {
         script += &format!("neighbour add {cloud} lladdr {mac} dev uplink nud permanent\n");

@@ -16,7 +16,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 const KUBERNETES_VERSION: &str = "1.34.3";
 /// The first of the 3.5 line in Debian. With 3.4 the API server cannot serve streaming lists.
 const ETCD_VERSION: &str = "3.5.16";
-const COREDNS_VERSION: &str = "1.8.4";
+pub(crate) const COREDNS_VERSION: &str = "1.8.4";
 const HELM_VERSION: &str = "4.2.0";
 
 /// What a control plane needs.
@@ -65,6 +65,7 @@ impl Package {
                 "kube-apiserver",
                 "kube-controller-manager",
                 "kube-scheduler",
+                "kubeadm",
                 "kubectl",
                 "kubelet",
                 "kube-proxy",

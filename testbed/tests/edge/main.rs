@@ -1,5 +1,6 @@
 //! The hub as an operator meets it: its packages, its commands and its metrics.
 
+mod distributions;
 mod gates;
 mod lifecycle;
 mod machine;

@@ -23,7 +23,7 @@ async fn bad_calls_get_the_error_codes_of_the_specification() -> Result<()> {
     let (none, old) = (json!({}), json!({"cniVersion": "1.0.0"}));
     let bad_route = json!({"ipam": {"routes": [{"dst": "default"}]}});
     for (variable, changes, code, words) in [
-        (("", ""), json!({"cniVersion": "0.3.1"}), 1, "0.3.1"),
+        (("", ""), json!({"cniVersion": "0.2.0"}), 1, "0.2.0"),
         (("", ""), json!({"cniVersion": null}), 1, "cniVersion"),
         (("CNI_COMMAND", "GC"), old.clone(), 1, "1.1.0"),
         (("CNI_COMMAND", "STATUS"), old, 1, "1.1.0"),
@@ -46,6 +46,12 @@ async fn bad_calls_get_the_error_codes_of_the_specification() -> Result<()> {
         (("CNI_ARGS", "IP=10.0.0.9"), none.clone(), 4, "CNI_ARGS"),
         (("", ""), json!({"name": null}), 7, "name"),
         (("", ""), bad_route, 7, "invalid"),
+        (
+            ("", ""),
+            json!({"runtimeConfig": {"ips": ["till"]}}),
+            7,
+            "runtimeConfig.ips",
+        ),
         // This host has no hub.
         (("", ""), none.clone(), 11, "try again later"),
         (("CNI_COMMAND", "STATUS"), none, 50, "does not answer"),
@@ -73,7 +79,7 @@ async fn bad_calls_get_the_error_codes_of_the_specification() -> Result<()> {
             r#"{"cniVersion":"1.0.0"}"#
         )
         .await?,
-        json!({"cniVersion": "1.0.0", "supportedVersions": ["0.4.0", "1.0.0", "1.1.0"]})
+        json!({"cniVersion": "1.0.0", "supportedVersions": ["0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"]})
     );
     Ok(())
 }
@@ -140,4 +146,74 @@ async fn every_operation_works_on_both_families_with_no_cloud() -> Result<()> {
     );
     assert_eq!(bed.add(node, "second-again", "second").await?, "10.220.0.2");
     Ok(())
+}
+
+#[tokio::test]
+async fn an_old_runtime_gets_the_address_that_it_asks_for() -> Result<()> {
+    let ipam = json!({"ranges": ["10.221.0.0/24"], "exclude": ["10.221.0.128/25"], "warmIPTarget": 2, "minimumIPTarget": 0});
+    let (bed, node) = (Bed::site("static", 1, ipam).await?, "static-1");
+    bed.until_condition(node, "WarmIPReady", "True").await?;
+    let ask = async |sandbox: &str, address: &str| {
+        let network =
+            network_with(json!({"cniVersion": "0.3.1", "runtimeConfig": {"ips": [address]}}));
+        let variables = [&ADD[..], &[("CNI_CONTAINERID", sandbox)]].concat();
+        bed.cni(node, &variables, &network).await
+    };
+    let answer = ask("first", "10.221.0.200/24").await?;
+    assert_eq!(answer["cniVersion"], "0.3.1");
+    assert_eq!(
+        answer["ips"],
+        json!([{"version": "4", "address": "10.221.0.200/24", "gateway": "10.221.0.1"}])
+    );
+
+    // One in use, one that another node may be given, and one of another network.
+    bed.cluster.cut(node).await?;
+    bed.cluster.restart(node, Process::Hub).await?;
+    assert_eq!(bed.add(node, "second", "second").await?, "10.221.0.2");
+    for address in ["10.221.0.200", "10.221.0.2", "10.221.0.100", "10.9.0.1"] {
+        let answer = ask("third", address).await?;
+        assert!(
+            answer["msg"]
+                .as_str()
+                .is_some_and(|it| it.contains(address)),
+            "{answer}"
+        );
+    }
+    assert_eq!(
+        ask("third", "10.221.0.3").await?["ips"][0]["address"],
+        "10.221.0.3/24"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_macvlan_pod_with_only_ipv6_reaches_the_hub() -> Result<()> {
+    let ipam = json!({"ranges": ["fd22::/64"], "warmIPTarget": 1, "minimumIPTarget": 0});
+    let (bed, node) = (Bed::site("six", 1, ipam).await?, "six-1");
+    let hub = "fd68:6f6c:6466::1";
+    // What holdfast-hub-address.service does.
+    bed.shell(
+        node,
+        &format!("ip address add {hub} dev lo nodad; ip netns add pod"),
+    )
+    .await?;
+    bed.cluster.restart(node, Process::Hub).await?;
+    bed.until_condition(node, "WarmIPReady", "True").await?;
+    let variables = [&ADD[..], &[("CNI_NETNS", "/run/netns/pod")]].concat();
+    let answer = bed
+        .cni(node, &variables, &network_with(json!({"type": "macvlan"})))
+        .await?;
+    assert_eq!(answer["ips"][0]["address"], "fd22::2/64", "{answer}");
+
+    // The macvlan plugin's part.
+    let own =
+        "ip -n pod link add eth0 up type veth; ip -n pod address add fd22::2/64 dev eth0 nodad";
+    bed.shell(node, own).await?;
+    let call = format!(
+        "kubectl config view --flatten -o jsonpath={{..certificate-authority-data}} | base64 -d >/run/ca.crt
+        ip netns exec pod curl -sS -m 3 --cacert /run/ca.crt https://[{hub}]:{}/api -o /dev/null -w '%{{http_code}}' 2>&1 || true",
+        holdfast_proto::names::PODS_PORT
+    );
+    // It has no token. The hub's own authority vouches for the address.
+    bed.until_output(node, &call, "403").await
 }

@@ -4,6 +4,7 @@
 
 #![expect(clippy::unwrap_used, reason = "in a test, a panic is the report")]
 
+mod add_ons;
 mod client;
 mod conversion;
 mod differential;
@@ -14,6 +15,7 @@ mod guarantees;
 mod identity;
 mod kubelet;
 mod lease;
+mod networks;
 mod offline;
 mod protobuf;
 mod routing;

@@ -1,5 +1,7 @@
 //! The container runtime's requests.
 
+use std::net::IpAddr;
+
 use super::WarmPool;
 use crate::ipam::book::Assignment;
 use crate::ipam::{Attachment, Family, Lease, Pod};
@@ -30,11 +32,25 @@ pub enum Refusal {
     /// The warm pool is empty.
     #[error("this node has no warm {0} address: see its WarmIPReady condition")]
     Empty(Family),
+    /// A pod asks for an address that is not this node's to give.
+    #[error(
+        "{0} is in use, or is neither warm on this node nor an excluded address of the pool's ranges: list it in spec.ipam.exclude"
+    )]
+    NotToBeHad(IpAddr),
 }
 
 impl WarmPool {
     /// Gives a sandbox one address of each family: those that its pod had, if it had any.
     pub fn add(&mut self, request: AddRequest) -> Result<Vec<Lease>, Refusal> {
+        self.add_at(request, &[])
+    }
+
+    /// The same, with the `wanted` addresses for their families.
+    pub fn add_at(
+        &mut self,
+        request: AddRequest,
+        wanted: &[IpAddr],
+    ) -> Result<Vec<Lease>, Refusal> {
         if let Some(leases) = self.leases(&request.attachment) {
             return Ok(leases.to_vec());
         }
@@ -46,7 +62,7 @@ impl WarmPool {
             Some(pod) => format!("{}/{}", pod.namespace, pod.name),
             None => request.attachment.container.clone(),
         };
-        let leases = self.choose(earlier.map(|index| &self.book.assignments[index]));
+        let leases = self.choose(earlier.map(|index| &self.book.assignments[index]), wanted);
         if matches!(leases, Err(Refusal::Empty(_))) && self.refused_at.len() < MOST_WAITING {
             self.refused_at.insert(waiter.clone(), self.now);
         }
@@ -100,7 +116,7 @@ impl WarmPool {
     /// pods' restarts, and must not look broken: the runtime would make it NotReady.
     pub fn status(&self) -> Result<(), Refusal> {
         match self.book.assignments.is_empty() {
-            true => self.choose(None).map(drop),
+            true => self.choose(None, &[]).map(drop),
             false => Ok(()),
         }
     }
@@ -115,15 +131,38 @@ impl WarmPool {
         }
     }
 
-    fn choose(&self, earlier: Option<&Assignment>) -> Result<Vec<Lease>, Refusal> {
+    fn choose(
+        &self,
+        earlier: Option<&Assignment>,
+        wanted: &[IpAddr],
+    ) -> Result<Vec<Lease>, Refusal> {
         let mut leases = earlier.map_or_else(Vec::new, |it| self.still_valid(it));
+        let is_unwanted = |it: &Lease| {
+            !wanted.contains(&it.address)
+                && wanted
+                    .iter()
+                    .any(|other| other.is_ipv4() == it.address.is_ipv4())
+        };
+        leases.retain(|lease| !is_unwanted(lease));
         let kept_some = !leases.is_empty();
+        let lacking = Vec::from_iter(
+            wanted
+                .iter()
+                .filter(|it| leases.iter().all(|own| own.address != **it)),
+        );
         let settings = match &self.book.settings {
             Some(settings) if self.knows_its_pods() => settings,
-            _ if kept_some => return Ok(leases),
+            _ if kept_some && lacking.is_empty() => return Ok(leases),
             Some(_) => return Err(Refusal::Recovering),
             None => return Err(Refusal::NoRanges),
         };
+        for &address in lacking {
+            let is_own = earlier.is_some_and(|it| it.addresses().any(|own| own == address));
+            let is_free = is_own || !self.book.assigned().contains(&address);
+            let warm = self.book.warm().find(|lease| lease.address == address);
+            let lease = warm.or(settings.ranges.static_lease(address).filter(|_| is_free));
+            leases.push(lease.ok_or(Refusal::NotToBeHad(address))?);
+        }
         for family in settings.ranges.families() {
             let of_family = |lease: &Lease| Family::of(lease.address) == family;
             if leases.iter().any(of_family) {

@@ -33,7 +33,10 @@ spec:
         {{- end }}
       containers:
         - {{ include "holdfast.container" . | indent 10 | trim }}
-          args: {{ concat (list "run" (print "--namespace=" .Release.Namespace)) (.Values.extraArgs | default list) | toJson }}
+          {{- $args := list "run" (print "--namespace=" .Release.Namespace) }}
+          {{- if eq (toString .Values.siteDNS) "false" }}{{ $args = append $args "--site-dns=false" }}{{ end }}
+          {{- if eq (toString .Values.hubSigner) "holdfast" }}{{ $args = append $args "--hub-signer=holdfast" }}{{ end }}
+          args: {{ concat $args (.Values.extraArgs | default list) | toJson }}
           ports:
             - {name: webhook, containerPort: 9443}
             - {name: metrics, containerPort: 8080}

@@ -9,6 +9,9 @@ crds/, where Helm would never upgrade them.
 {{- if not $files }}
 {{- fail "the chart's folder manifests is empty; use a whole checkout, or a packaged chart" }}
 {{- end }}
+{{- if eq (toString .Values.hubSigner) "holdfast" }}
+{{- $files = .Files.Glob "manifests/**.yaml" }}
+{{- end }}
 {{- range $path, $_ := $files }}
 {{- $text := $.Files.Get $path | replace "namespace: holdfast-system" (printf "namespace: %q" $.Release.Namespace) }}
 {{- $text = $text | replace `expression: "[]"` (printf "expression: %s" ($.Values.nodeDeleters | default list | toJson | toJson)) }}

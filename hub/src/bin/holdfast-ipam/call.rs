@@ -1,7 +1,7 @@
 //! A CNI call: the network configuration and the environment, checked and parsed.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use holdfast_core::ipam::{Attachment, Pod};
@@ -13,8 +13,15 @@ use serde_json::{Map, Value};
 use crate::failure::{Code, Failure};
 
 /// The versions of the specification, oldest first.
-pub const VERSIONS: [&str; 3] = ["0.4.0", "1.0.0", "1.1.0"];
-const IPAM_KEYS: [&str; 4] = ["type", "runDir", "routes", "dns"];
+pub const VERSIONS: [&str; 5] = ["0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"];
+const IPAM_KEYS: [&str; 6] = [
+    "type",
+    "runDir",
+    "routes",
+    "dns",
+    "hostRoutes",
+    "hubAddress",
+];
 
 /// Looks up an environment variable that is set and not empty.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -24,7 +31,11 @@ pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 pub struct Network {
     pub cni_version: String,
     name: String,
+    /// The plugin that calls this one.
+    #[serde(default, rename = "type")]
+    pub plugin: String,
     pub ipam: Ipam,
+    runtime_config: Option<RuntimeConfig>,
     pub prev_result: Option<Value>,
     /// Some runtimes send `null` for none.
     #[serde(rename = "cni.dev/valid-attachments")]
@@ -40,6 +51,16 @@ pub struct Ipam {
     pub routes: Vec<Route>,
     #[serde(default)]
     pub dns: Map<String, Value>,
+    /// What a pod reaches by way of its host, under a plugin that would keep the two apart.
+    #[serde(default)]
+    pub host_routes: Vec<IpNet>,
+    #[serde(default = "default_hub_address")]
+    pub hub_address: Ipv4Addr,
+}
+
+#[derive(Deserialize)]
+struct RuntimeConfig {
+    ips: Option<Vec<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,6 +81,10 @@ struct ValidAttachment {
 
 fn default_run_dir() -> PathBuf {
     DEFAULT_RUN_DIR.into()
+}
+
+fn default_hub_address() -> Ipv4Addr {
+    holdfast_proto::names::PODS_ADDRESS
 }
 
 impl Network {
@@ -92,16 +117,29 @@ impl Network {
             "ADD" => {
                 if let Some(address) = arguments(variable).get("IP") {
                     return Err(Code::Environment.because(format!(
-                        "CNI_ARGS asks for IP={address}, but the hub chooses addresses; leave it out"
+                        "CNI_ARGS asks for IP={address}, which this plugin does not read; use runtimeConfig.ips"
                     )));
                 }
-                Request::Add {
-                    attachment: self.attachment(variable)?,
-                    pod: pod(variable),
-                    netns: required(variable, "CNI_NETNS", |_| true)?,
+                let (attachment, pod) = (self.attachment(variable)?, pod(variable));
+                let (netns, wanted) = (required(variable, "CNI_NETNS", |_| true)?, self.wanted()?);
+                match wanted.is_empty() {
+                    true => Request::Add {
+                        attachment,
+                        pod,
+                        netns,
+                    },
+                    false => Request::AddAt {
+                        attachment,
+                        pod,
+                        netns,
+                        wanted,
+                    },
                 }
             }
             "DEL" => Request::Delete(self.attachment(variable)?, pod(variable)),
+            "CHECK" if self.cni_version.starts_with("0.3.") => {
+                return Err(Code::IncompatibleVersion.because("CHECK needs cniVersion 0.4.0"));
+            }
             "CHECK" => Request::Check(self.attachment(variable)?),
             "GC" | "STATUS" if self.cni_version != "1.1.0" => {
                 let message = format!("{command} needs cniVersion 1.1.0");
@@ -126,6 +164,35 @@ impl Network {
                 )));
             }
         })
+    }
+
+    /// A prefix length is the range's, whatever the pod says.
+    fn wanted(&self) -> Result<Vec<IpAddr>, Failure> {
+        let mut wanted = Vec::<IpAddr>::new();
+        for text in self
+            .runtime_config
+            .iter()
+            .flat_map(|it| it.ips.iter().flatten())
+        {
+            let invalid = |why| {
+                Code::InvalidConfiguration.because(format!("runtimeConfig.ips: {text:?} {why}"))
+            };
+            let address = text
+                .trim()
+                .parse()
+                .or_else(|_| text.trim().parse().map(|it: IpNet| it.addr()));
+            let address: IpAddr = address.map_err(|_| invalid("is not an IP address"))?;
+            if wanted
+                .iter()
+                .any(|other| other.is_ipv4() == address.is_ipv4())
+            {
+                return Err(invalid(
+                    "is the second of its family; a pod gets one of each",
+                ));
+            }
+            wanted.push(address);
+        }
+        Ok(wanted)
     }
 
     fn attachment(&self, variable: Environment) -> Result<Attachment, Failure> {

@@ -4,6 +4,7 @@
 
 mod call;
 mod failure;
+mod host_link;
 mod hub;
 
 use std::io::{self, Read, Write};
@@ -61,6 +62,11 @@ fn run(variable: call::Environment, version: &mut String) -> Result<Option<Value
         Request::Status => Code::Unavailable,
         _ => Code::TryAgainLater,
     };
+    if let Request::Delete(attachment, _) = &request
+        && host_link::is_needed(&network, attachment)
+    {
+        host_link::remove(attachment);
+    }
     let leases = match hub::ask(&network.ipam.run_dir, &request) {
         Ok(Reply::Done(leases)) => leases,
         // The hub notices by itself that the sandbox is gone, and its teardown need not wait.
@@ -76,7 +82,19 @@ fn run(variable: call::Environment, version: &mut String) -> Result<Option<Value
         }
     };
     match request {
-        Request::Add { .. } => Ok(Some(result(&network, &leases))),
+        Request::Add {
+            attachment, netns, ..
+        }
+        | Request::AddAt {
+            attachment, netns, ..
+        } => {
+            if host_link::is_needed(&network, &attachment) {
+                host_link::add(&network, &attachment, &netns, &leases).map_err(|cause| {
+                    Code::Io.because(format!("cannot link the pod to its host: {cause}"))
+                })?;
+            }
+            Ok(Some(result(&network, &leases)))
+        }
         Request::Check(_) => check(&network, &leases).map(|()| None),
         _ => Ok(None),
     }

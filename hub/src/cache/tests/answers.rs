@@ -222,7 +222,7 @@ fn a_token_that_expires_online_is_forgotten() {
     for (second, trusted) in [(99, true), (101, false)] {
         cache
             .credentials
-            .expire_tokens(Timestamp::from_second(second).unwrap());
+            .expire_tokens(Timestamp::from_second(second).unwrap(), &[].into());
         assert_eq!(
             cache.credentials.holder(Bearer::new(&token)).is_some(),
             trusted

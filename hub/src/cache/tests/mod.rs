@@ -2,3 +2,4 @@ mod answers;
 mod rig;
 mod saving;
 mod shares;
+mod starts;

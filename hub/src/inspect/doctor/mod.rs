@@ -1,6 +1,7 @@
 //! Will this node survive a reboot without the cloud?
 
 mod pods;
+mod requests;
 
 use holdfast_proto::names::{AUTONOMY, PEER_PORT};
 use jiff::{SignedDuration, Timestamp};
@@ -11,6 +12,7 @@ use super::finding::{Finding, Grade, Judgement};
 use super::render::span;
 use super::{Heartbeat, Observer, Status, contents};
 use crate::cache::{Cache, Health, Identity};
+use crate::identity::Wait;
 use crate::pool::SiteStatus;
 use crate::systemd::systemctl::{HUB, KUBELET, property};
 
@@ -31,7 +33,7 @@ pub(super) fn examine(observer: &Observer) -> Vec<Finding> {
     ];
     let own = judgements.map(|(check, (grade, detail))| Finding::new(check, grade, detail));
     own.into_iter()
-        .chain(pods::examine(&observer.cache, status.serves_pods))
+        .chain(pods::examine(&observer.cache))
         .collect()
 }
 
@@ -112,14 +114,18 @@ fn certificates(status: &Status, now: Timestamp) -> Judgement {
     let end = status.node_certificate.expires;
     let problem = if let Some(problem) = &status.node_certificate.problem {
         problem.clone()
-    } else if end.duration_since(now) < EXPIRY_NOTICE {
+    } else if !status.uses_token && end.duration_since(now) < EXPIRY_NOTICE {
         format!(
-            "the node's expires in {}; after a longer outage the node needs a new one to reconnect",
+            "the node's expires in {}; after a longer outage it takes `holdfast-hub rejoin` to reconnect",
             span(now, end)
         )
+    } else if let Some(Wait::Remedy(problem)) = &status.hub_certificate_awaits {
+        problem.clone()
     } else if status.hub_certificate.is_none() {
         "the hub has none, so no peer can renew this node's lease; see that holdfast-ctrl runs"
             .into()
+    } else if status.uses_token {
+        return (Grade::Ok, "the node logs in without one".into());
     } else {
         return (
             Grade::Ok,

@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use holdfast_proto::names::SITE_DNS;
+
+use super::requests::Unanswerable;
 use crate::cache::{Cache, Identity};
 use crate::inspect::contents::{self, Known};
 use crate::inspect::finding::{Finding, Grade, Judgement};
@@ -25,7 +28,7 @@ const REFERENCES: [(&str, &str); 10] = [
 ];
 const EPHEMERAL: &str = "/ephemeral";
 /// By their `k8s-app` label: the add-ons without which no Service works.
-const ADD_ONS: [&str; 2] = ["kube-proxy", "kube-dns"];
+const ADD_ONS: [&str; 3] = ["kube-proxy", "kube-dns", SITE_DNS];
 
 #[derive(Debug, Default, PartialEq, Eq)]
 struct Needs {
@@ -35,14 +38,15 @@ struct Needs {
     always_pulled: BTreeSet<String>,
 }
 
-pub(super) fn examine(cache: &Cache, serves_pods: bool) -> Vec<Finding> {
+pub(super) fn examine(cache: &Cache) -> Vec<Finding> {
     let list = contents::listed(cache, Identity::Node, "pods");
     let pods = list.map_or(Vec::new(), |list| contents::objects(&list));
     let (mut findings, mut sound) = (Vec::new(), 0);
+    let unanswerable = Unanswerable::find(cache);
     for pod in &pods {
         let problems = match text(pod, "/status/phase") {
             "Succeeded" | "Failed" => continue,
-            "Running" => problems(cache, pod, serves_pods),
+            "Running" => [problems(cache, pod), unanswerable.at_start_of(cache, pod)].concat(),
             _ => vec![(
                 Grade::Warning,
                 "has not started yet, so what it needs is not known".into(),
@@ -64,7 +68,7 @@ pub(super) fn examine(cache: &Cache, serves_pods: bool) -> Vec<Finding> {
     findings
 }
 
-fn problems(cache: &Cache, pod: &Value, serves_pods: bool) -> Vec<Judgement> {
+fn problems(cache: &Cache, pod: &Value) -> Vec<Judgement> {
     let (needs, uid) = (Needs::of(pod), text(pod, "/metadata/uid"));
     let mut lacking = uncached(cache, text(pod, "/metadata/namespace"), &needs);
     if cache.credentials.grants_for(uid) < needs.tokens {
@@ -81,8 +85,8 @@ fn problems(cache: &Cache, pod: &Value, serves_pods: bool) -> Vec<Judgement> {
     if ADD_ONS.contains(&text(pod, "/metadata/labels/k8s-app")) {
         let identities = cache.credentials.identities_of(uid);
         let has_endpoints = |who| contents::listed(cache, who, "endpointslices").is_some();
-        if !(serves_pods && identities.into_iter().any(has_endpoints)) {
-            let detail = "does not read through the hub, so Services will not work; see \"kube-proxy and CoreDNS\" in install-edge.md";
+        if !identities.into_iter().any(has_endpoints) {
+            let detail = "does not read through the hub, so Services will not work; run `holdfast-hub install` again, which restarts it";
             problems.push((Grade::Missing, detail.into()));
         }
     }

@@ -22,6 +22,9 @@ pub(super) fn add(slice: Object<'_>, service: &str, additions: &Additions) -> Op
             "nodeName": candidate.node,
             "targetRef": {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
         });
+        if pod.uid.is_empty() {
+            endpoint.as_object_mut().and_then(|it| it.remove("targetRef"));
+        }
         if !pod.hostname.is_empty() && pod.subdomain == service {
             endpoint["hostname"] = json!(pod.hostname);
         }

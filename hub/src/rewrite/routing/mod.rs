@@ -5,6 +5,7 @@ mod plan;
 mod register;
 mod router;
 mod services;
+mod site_dns;
 mod slice;
 mod steering;
 #[cfg(test)]

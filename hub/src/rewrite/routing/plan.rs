@@ -9,6 +9,7 @@ use holdfast_wire::object::Object;
 use serde::Serialize;
 
 use super::additions;
+use super::site_dns::CLUSTER_DNS;
 use super::slice::{self, Slice};
 use super::steering::Steering;
 use crate::answer::Item;
@@ -96,8 +97,18 @@ impl Plan {
         slice.published.endpoints.iter().any(serves)
     }
 
+    /// The site's DNS servers, if they take the place of this slice's endpoints.
+    fn dns_for(&self, slice: &Slice) -> Option<&Additions> {
+        let servers = self.steering.dns[usize::from(slice.published.is_ipv4)].as_ref();
+        servers.filter(|_| slice.service == CLUSTER_DNS)
+    }
+
     /// `None` if the slice is served as it is.
     pub fn changes(&self, slice: &Slice) -> Option<Changes<'_>> {
+        if let additions @ Some(_) = self.dns_for(slice) {
+            let fates = vec![Fate::Omitted; slice.published.endpoints.len()];
+            return Some(Changes { fates, additions });
+        }
         let known = self.steering.knowledge.as_ref()?;
         let served_here = self.serves(known, slice) || self.served_here.contains(&family_of(slice));
         let (rules, version) = (self.rules(&slice.service), slice.published.version);
@@ -116,7 +127,9 @@ impl Plan {
 
     /// `None` if the object is to be served as it is.
     pub fn steer_item(&self, item: &Item) -> Option<Steered> {
-        if self.steering.is_inert() {
+        if self.steering.is_inert()
+            || (self.steering.concerns_only_dns() && !item.key.starts_with(CLUSTER_DNS))
+        {
             return None;
         }
         self.steer(&Slice::read(item)?, item.object())
@@ -145,10 +158,12 @@ impl Plan {
             return Vec::new();
         };
         let is_confined = self.rules(&slice.service).topology != Topology::Cluster;
+        let of_dns = self.dns_for(slice).map(|_| Cause::SiteDns);
         let published = slice.published.endpoints.iter().zip(changes.fates);
         let overridden = published.filter_map(|(endpoint, fate)| {
             let (moved_to, cause) = match fate {
                 Fate::Kept => return None,
+                Fate::Omitted if of_dns.is_some() => (None, Cause::SiteDns),
                 Fate::Omitted if is_confined => (None, Cause::Topology),
                 Fate::Omitted => (None, Cause::PodReport),
                 Fate::Changed { address, cause, .. } => (Some(address), cause),
@@ -171,7 +186,7 @@ impl Plan {
             ready: true,
             moved_to: None,
             added: true,
-            cause: Cause::PodReport,
+            cause: of_dns.unwrap_or(Cause::PodReport),
         });
         overridden.chain(added).collect()
     }

@@ -8,6 +8,7 @@ use tokio::sync::watch;
 
 use super::register::OwnPods;
 use super::services::Services;
+use super::site_dns::{Servers, SiteDns};
 use crate::cache::Views;
 use crate::pod_reports::{Briefed, REGISTER_CHECK};
 use crate::request::mark::Mark;
@@ -21,6 +22,7 @@ pub(super) struct Steering {
     pub services: BTreeMap<String, ServiceRules>,
     /// Empty unless the hub is cut off.
     pub residents: Residents,
+    pub dns: Servers,
     pub mark: Mark,
 }
 
@@ -35,8 +37,14 @@ impl Steering {
             knowledge,
             services,
             residents,
+            dns: Servers::default(),
             mark,
         }
+    }
+
+    pub fn with_dns(self, dns: Servers) -> Self {
+        let mark = Mark::of((self.mark, &dns));
+        Self { dns, mark, ..self }
     }
 
     pub fn is_cut_off(&self) -> bool {
@@ -45,6 +53,11 @@ impl Steering {
 
     /// Whether no slice can be overridden.
     pub fn is_inert(&self) -> bool {
+        self.concerns_only_dns() && self.dns.iter().all(Option::is_none)
+    }
+
+    /// Whether none can but those of the cluster's DNS Service.
+    pub fn concerns_only_dns(&self) -> bool {
         let confined = |rules: &ServiceRules| rules.topology != Topology::Cluster;
         self.knowledge.as_ref().is_none_or(|known| {
             !known.cut_off && known.pods.is_empty() && !self.services.values().any(confined)
@@ -61,6 +74,7 @@ pub(super) fn follow(
     let (sink, steering) = watch::channel(Arc::<Steering>::default());
     supervisor::essential("routing", async move {
         let (mut services, mut own, mut told) = (Services::default(), OwnPods::default(), None);
+        let mut dns = SiteDns::default();
         loop {
             let known = knowledge.borrow_and_update().clone();
             let mut registers = briefed.registers.borrow_and_update().clone();
@@ -73,13 +87,14 @@ pub(super) fn follow(
             if has_new_pods {
                 briefed.own_register.send_replace(own.register.clone());
             }
-            if services.refresh(&views) || has_new_pods || is_told {
+            if services.refresh(&views) | dns.refresh(&views) || has_new_pods || is_told {
                 let mut residents = Residents::default();
                 if let Some(known) = known.as_ref().filter(|known| known.cut_off) {
                     registers.extend(own.register.clone().map(|it| (known.node.clone(), it)));
                     residents = services.select(registers).await;
                 }
-                let next = Steering::new(known, services.asking(), residents);
+                let servers = known.as_ref().map(|it| dns.servers(it)).unwrap_or_default();
+                let next = Steering::new(known, services.asking(), residents).with_dns(servers);
                 sink.send_if_modified(|shown| {
                     let changed = **shown != next;
                     *shown = Arc::new(next);

@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 
 use serde_saphyr::Spanned;
 
+use crate::{Login, Signing};
 pub(super) use claim::{Expectation, Record, Standing, State};
 use scope::Scope;
 pub(super) use scope::{ALL, Nodes, OTHERS};
@@ -35,6 +36,12 @@ pub(super) struct Drill {
     pub release: bool,
     pub nodes: Vec<Member>,
     pub newcomers: Option<Newcomers>,
+    /// For the real nodes that it starts with.
+    pub patches: Newcomers,
+    /// Whether kubeadm joins its real nodes.
+    pub kubeadm: bool,
+    pub login: Login,
+    pub signing: Signing,
     pub pools: Vec<String>,
     pub workload: Workload,
     pub steps: Vec<Line<Step>>,
@@ -79,7 +86,21 @@ impl Drill {
         let file = yaml::read(bytes)?;
         let mut scope = Scope::default();
         let (nodes, pools) = members(&file.topology, &mut scope)?;
+        let kubeadm = file.topology.kubeadm.as_ref().filter(|it| it.value);
+        if let Some(kubeadm) = kubeadm.filter(|_| file.topology.release) {
+            let remedy = "a kubeadm node gets this build's package; remove `kubeadm` or `release`";
+            return Err(at(kubeadm)(remedy.to_owned()));
+        }
+        let login = (file.topology.login, file.topology.signing);
+        if kubeadm.is_none() && login != Default::default() {
+            let remedy = "`login` and `signing` are for kubeadm's nodes; add `kubeadm: true`";
+            return Err(at(&file.topology.nodes)(remedy.to_owned()));
+        }
         let drill = Self {
+            kubeadm: kubeadm.is_some(),
+            login: file.topology.login,
+            signing: file.topology.signing,
+            patches: file.topology.patches,
             name: name.to_owned(),
             summary: file.summary.unwrap_or_default().trim().to_owned(),
             holdfast: file.topology.holdfast,
@@ -114,7 +135,7 @@ impl Drill {
     }
 
     pub fn has_real_nodes(&self) -> bool {
-        self.nodes.iter().any(|node| node.real) || self.newcomers.is_some()
+        self.nodes.iter().any(|node| node.real) || self.newcomers.is_some() || self.kubeadm
     }
 
     /// Whether other drills must keep off its control plane.

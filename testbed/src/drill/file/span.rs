@@ -60,3 +60,10 @@ pub(in crate::drill) fn fixed(text: &str) -> Result<Duration, String> {
         format!("`{text}` is not a duration of at most 30 days; write one like `30s` or `2m`")
     })
 }
+
+pub(super) fn age(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).ok();
+    let duration = duration.filter(|it| *it <= Duration::from_hours(5 * 365 * 24));
+    duration
+        .ok_or_else(|| format!("`{text}` is not an age of at most 5 years; write one like `30d`"))
+}

@@ -89,6 +89,9 @@ pub(in crate::drill) enum Action {
     PowerOff,
     PowerOn,
     Reboot,
+    /// In good order; the power goes afterwards.
+    ShutDown,
+    Age(Duration),
     Signal(Verb, Agent),
     /// The nodes of the step get a part of the LAN to themselves.
     Split,
@@ -156,6 +159,7 @@ const FORMS: &[Form<Step>] = &[
     act!("power off NODES", Action::PowerOff),
     act!("power on NODES", Action::PowerOn),
     act!("reboot NODES", Action::Reboot),
+    act!("shut down NODES", Action::ShutDown),
     act!("split NODES from the lan", Action::Split),
     act!("wipe the hub on NODES", Action::Wipe),
     act!("change the address of NODES", Action::Readdress),
@@ -174,6 +178,7 @@ const FORMS: &[Form<Step>] = &[
     Form { pattern: "upgrade|downgrade ctrl", meaning: |w, _| Ok(Step::Switch { nodes: None, to_release: w[0] == "downgrade" }) },
     Form { pattern: "upgrade|downgrade NODES", meaning: |w, scope| Ok(Step::Switch { nodes: Some(scope.nodes(w[1])?), to_release: w[0] == "downgrade" }) },
     Form { pattern: "set the clock of NODES DURATION ahead|behind", meaning: set_clock },
+    Form { pattern: "age NODES by DURATION", meaning: |w, scope| Ok(Step::Act(Action::Age(span::age(w[1])?), scope.nodes(w[0])?)) },
     Form { pattern: "move NODES to POOL", meaning: |w, scope| Ok(Step::Act(Action::Move { pool: Some(scope.pool(w[1])?) }, scope.nodes(w[0])?)) },
     Form { pattern: "add NODE to POOL", meaning: add },
     Form { pattern: "annotate NODES with KEY=VALUE", meaning: annotate },

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_saphyr::Spanned;
 
 use super::{Mistake, at};
+use crate::{Login, Signing};
 
 const VERSION: u32 = 1;
 
@@ -40,10 +41,17 @@ pub(super) struct Topology {
     pub holdfast: bool,
     pub newcomers: Option<Newcomers>,
     #[serde(default, deserialize_with = "or_default")]
+    pub patches: Newcomers,
+    pub kubeadm: Option<Spanned<bool>>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub login: Login,
+    #[serde(default, deserialize_with = "or_default")]
+    pub signing: Signing,
+    #[serde(default, deserialize_with = "or_default")]
     pub release: bool,
 }
 
-/// Makes the nodes that `add` starts real, with these merge patches.
+/// Merge patches for real nodes. As `newcomers`, it also makes the nodes that `add` starts real.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(in crate::drill) struct Newcomers {

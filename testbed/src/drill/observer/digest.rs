@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use holdfast_proto::names::{AUTONOMY, DELEGATED_BY, DELEGATED_RENEW_TIME, HEARS, POOL_ANNOTATION};
+use holdfast_proto::names::{
+    AUTONOMY, DELEGATED_BY, DELEGATED_RENEW_TIME, HEARS, HUB_LABEL, POOL_ANNOTATION,
+};
 use holdfast_proto::node_pool::{MeshState, NodePool};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -21,7 +23,9 @@ fn marks(object: &impl ResourceExt) -> BTreeSet<String> {
     let keys = object.labels().keys().chain(object.annotations().keys());
     keys.chain(object.finalizers())
         .filter(|key| key.contains("holdfast.dev/") || *key == EXCLUDE_DISRUPTION)
-        .filter(|key| ![AUTONOMY, POOL_ANNOTATION, HEARS, SITE_LABEL].contains(&key.as_str()))
+        .filter(|key| {
+            ![AUTONOMY, POOL_ANNOTATION, HEARS, HUB_LABEL, SITE_LABEL].contains(&key.as_str())
+        })
         .cloned()
         .collect()
 }

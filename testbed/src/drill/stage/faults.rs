@@ -55,6 +55,8 @@ impl Stage<'_> {
                 );
             }
             Action::PowerOn => cluster.power_on(host).await?,
+            Action::ShutDown => cluster.shut_down(host).await?,
+            &Action::Age(by) => cluster.age(host, by).await?,
             &Action::Signal(verb, Agent::Hub) => self.signal(verb, host, Process::Hub).await?,
             &Action::Signal(verb, Agent::Kubelet) => {
                 self.signal(verb, host, Process::Kubelet).await?

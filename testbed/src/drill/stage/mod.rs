@@ -114,7 +114,7 @@ impl<'a> Stage<'a> {
             }
             let founder = self.drill.nodes.iter().any(|node| node.name == *name);
             let patches = self.drill.newcomers.clone().filter(|_| !founder);
-            let patches = patches.unwrap_or_default();
+            let patches = patches.unwrap_or_else(|| self.drill.patches.clone());
             specs.push(NodeSpec {
                 kubelet_config: patches.kubelet_config,
                 cni_config: patches.cni_config,
@@ -223,6 +223,7 @@ impl<'a> Stage<'a> {
     async fn act(&self, action: &Action, nodes: &[String]) -> Result<()> {
         let phases = match *action {
             Action::Reboot => vec![Action::PowerOff, Action::PowerOn],
+            Action::ShutDown => vec![Action::ShutDown, Action::PowerOff],
             Action::Signal(Verb::Restart, agent) => {
                 vec![
                     Action::Signal(Verb::Kill, agent),
