@@ -14,6 +14,12 @@ if [ "$first_boot" ]; then
         cp "/lib/systemd/system/$unit" "$machine/units"
     done
 fi
+# Held before the overlays, which hide those that the host has in /usr/bin.
+programs='kubelet kubeadm kubectl holdfast-testbed'
+for program in $programs; do
+    touch "/run/$program.program"
+    mount --bind "$testbed/bin/$program" "/run/$program.program"
+done
 for folder in etc opt usr; do
     mkdir -p "$machine/$folder" "$machine/$folder.work"
     mount -t overlay -o "lowerdir=/$folder,upperdir=$machine/$folder,workdir=$machine/$folder.work" overlay /$folder
@@ -28,11 +34,12 @@ mount --bind /proc/sys/net /proc/sys/net
 mount -o remount,bind,ro /proc/sys
 mount -o remount,bind,ro /sys
 
-for program in kubelet kubeadm kubectl holdfast-testbed; do
-    [ "$(readlink -f "$testbed/bin/$program")" != /usr/bin/$program ] || continue
-    rm -f /usr/bin/$program
-    touch /usr/bin/$program
-    mount --bind "$testbed/bin/$program" /usr/bin/$program
+for program in $programs; do
+    rm -f "/usr/bin/$program"
+    touch "/usr/bin/$program"
+    mount --bind "/run/$program.program" "/usr/bin/$program"
+    umount "/run/$program.program"
+    rm "/run/$program.program"
 done
 
 mount --rbind /dev /run/old

@@ -31,12 +31,7 @@ pub(crate) fn build(programs: &[(&str, PathBuf)]) -> Result<Vec<u8>> {
             &[&base, &layer],
         )?);
     }
-    add_file(
-        &mut archive,
-        "manifest.json",
-        &serde_json::to_vec(&manifests)?,
-    )?;
-    Ok(archive.into_inner()?)
+    finish(archive, &manifests)
 }
 
 /// Returns an archive of kubeadm's two add-ons, each given as its program and its tag, and of
@@ -62,12 +57,7 @@ pub(crate) fn build_add_ons(kube_proxy: (&Path, &str), coredns: (&Path, &str)) -
         );
         manifests.push(add_image_with(&mut archive, &tag, &[&base, &layer], start)?);
     }
-    add_file(
-        &mut archive,
-        "manifest.json",
-        &serde_json::to_vec(&manifests)?,
-    )?;
-    Ok(archive.into_inner()?)
+    finish(archive, &manifests)
 }
 
 /// What kube-proxy runs. iptables loads each kind of match from a library of its own.
@@ -109,10 +99,14 @@ pub(crate) fn build_bare(name: &str, program: &Path, tag: &str) -> Result<Vec<u8
     add_program(&mut layer, name, program)?;
     let layer = add_layer(&mut archive, &layer.into_inner()?)?;
     let manifests = [add_image(&mut archive, tag, &[&layer])?];
+    finish(archive, &manifests)
+}
+
+fn finish(mut archive: Builder<Vec<u8>>, manifests: &[serde_json::Value]) -> Result<Vec<u8>> {
     add_file(
         &mut archive,
         "manifest.json",
-        &serde_json::to_vec(&manifests)?,
+        &serde_json::to_vec(manifests)?,
     )?;
     Ok(archive.into_inner()?)
 }

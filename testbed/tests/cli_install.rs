@@ -18,10 +18,11 @@ use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 use tempfile::TempDir;
 
-const KUBERNETES: [&str; 6] = [
+const KUBERNETES: [&str; 7] = [
     "kube-apiserver",
     "kube-controller-manager",
     "kube-scheduler",
+    "kubeadm",
     "kubectl",
     "kubelet",
     "kube-proxy",

@@ -35,6 +35,13 @@ steps:
   - run on cloud kubectl -n kube-system rollout status daemonset kube-proxy --timeout 90s
   - await on edge-1 holdfast-hub doctor
 
+  # The hub takes over the kubelet's proxy, and its exceptions.
+  - >-
+    run on edge-2 mkdir -p /etc/systemd/system/kubelet.service.d;
+    printf '[Service]\nEnvironment=HTTPS_PROXY=http://127.0.0.1:3128 NO_PROXY=10.0.0.0/8\n' >/etc/systemd/system/kubelet.service.d/proxy.conf;
+    systemctl daemon-reload; systemctl restart kubelet; holdfast-hub install
+  - run on edge-2 grep -z HTTPS_PROXY=http://127.0.0.1:3128 /proc/$(systemctl show -P MainPID holdfast-hub)/environ
+
   - cut all
   - power off edge-2
   - reboot edge-1

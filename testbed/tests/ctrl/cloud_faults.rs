@@ -96,7 +96,11 @@ async fn a_member_with_no_hub_is_no_witness() -> Result<()> {
     let pool = format!("{POOLS}/bare");
     stage.admin.until(&pool, "to be broken", is_broken).await?;
     let metric = r#"mesh_broken{pool="bare"}"#;
-    ensure!(eventually("the metric", || stage.metric(0, metric)).await? == 1);
+    eventually("the metric", || async {
+        ensure!(stage.metric(0, metric).await? == 1);
+        Ok(())
+    })
+    .await?;
 
     stage.cluster.cut("bare-2").await?;
     stage.until_reason("bare-2", "PoolDisconnected").await?;

@@ -249,7 +249,11 @@ async fn another_layout_works(machine: &Machine) -> Result<()> {
 }
 
 async fn the_commands_see_the_pod(cluster: &Cluster, machine: &Machine) -> Result<()> {
-    // CoreDNS started before there was a hub.
+    // CoreDNS started before there was a hub, and `install` has replaced it.
+    let sound = "2 of 2 can start";
+    machine.until("holdfast-hub doctor", sound).await?;
+    let bypass = r#"kubectl run bypass -l k8s-app=kube-proxy --image holdfast.local/busybox:1 --overrides '{"spec":{"nodeName":"machine"}}'"#;
+    (cluster, CLOUD).run(bypass).await?;
     machine
         .until("holdfast-hub doctor", "does not read through the hub")
         .await?;
@@ -258,11 +262,9 @@ async fn the_commands_see_the_pod(cluster: &Cluster, machine: &Machine) -> Resul
         .until("holdfast-hub status --json", r#""servesPods": true"#)
         .await?;
     (cluster, CLOUD)
-        .run("kubectl -n kube-system delete pod --all --wait=false")
+        .run("kubectl delete pod bypass --grace-period 1")
         .await?;
-    let verdict = machine
-        .until("holdfast-hub doctor", "2 of 2 can start")
-        .await?;
+    let verdict = machine.until("holdfast-hub doctor", sound).await?;
     ensure!(!verdict.contains("MISSING"), "{verdict}");
     machine
         .until("holdfast-hub cache pods", "default/till")

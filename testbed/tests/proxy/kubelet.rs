@@ -141,7 +141,7 @@ async fn an_expired_certificate_gets_the_cache_and_a_rotated_one_the_cloud() -> 
             .await?
             .as_str()
             .unwrap()
-            .contains("issue a new one")
+            .contains("holdfast-hub rejoin")
     );
 
     edge.cluster.rotate_kubelet_certificate(&edge.name, DAY)?;

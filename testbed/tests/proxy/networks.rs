@@ -58,23 +58,21 @@ async fn the_uplink_takes_the_proxy_of_the_environment_or_the_kubeconfig() -> Re
             false => edge.cluster.heal(&edge.name).await?,
         }
         heads.lock().clear();
-        let script = "holdfast-hub run --config \"$0\" & read -r _; kill $!; wait";
+        let script = "HTTPS_PROXY=$1 NO_PROXY=$2 no_proxy= holdfast-hub run --config \"$0\" & read -r _; kill $!; wait";
         let mut hub = edge.cluster.command(&edge.name, "sh");
         hub.args(["-c", script]).arg(disk.join("hub.yaml"));
-        hub.envs([
-            ("HTTPS_PROXY", PROXY),
-            ("NO_PROXY", exceptions),
-            ("no_proxy", ""),
-        ]);
+        hub.args([PROXY, exceptions]);
         let hub = hub
             .stdin(std::process::Stdio::piped())
             .stderr(std::process::Stdio::piped())
             .spawn()?;
-        edge.until_status("/server", json!(format!("https://{}", API_ADDRESSES[0])))
-            .await?;
+        let is_up = edge.until_status("/uplink", json!("up")).await;
         let answer = edge.pod.get(&maps).await?;
-        assert!(answer.code == 200 && !answer.is_cached());
         let log = String::from_utf8(hub.wait_with_output().await?.stderr)?;
+        assert!(
+            is_up.is_ok() && answer.code == 200 && !answer.is_cached(),
+            "{log}"
+        );
         assert!(
             log.contains("the hub has started") && !log.contains("secret"),
             "{log}"
