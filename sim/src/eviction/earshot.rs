@@ -6,7 +6,7 @@ use super::bad_links::Link;
 use super::world::{Ms, SECOND, World};
 
 /// A hub calls each peer of a small pool this often.
-const ROUND: Ms = 10 * SECOND;
+pub const ROUND: Ms = 10 * SECOND;
 /// In a larger pool, a hub may take longer to notice that a peer is out of reach.
 const SMALL_POOL: usize = 5;
 /// A node that renews after so long out of reach was not just about to die.

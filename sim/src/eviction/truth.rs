@@ -5,7 +5,7 @@ use holdfast_core::pool::REPRIEVE_INTERVALS;
 
 use super::bad_links::Link;
 use super::control_plane::Outage;
-use super::earshot::{Earshot, Pair};
+use super::earshot::{Earshot, Pair, ROUND};
 use super::world::{CLOUD_STEP, Ms, SECOND, World};
 
 /// How late a watch may show a write.
@@ -51,7 +51,8 @@ pub struct Truth {
     /// The last fault but a power cut or a failing pod, which are what routing is timed against.
     pub last_upset: Ms,
     lan_was_whole: Ms,
-    long_split_ended: Ms,
+    /// By when each hub has called each peer again, after a long split of the LAN.
+    reacquainted: Ms,
 }
 
 impl Truth {
@@ -68,7 +69,7 @@ impl Truth {
             fell_together: false,
             last_upset: 0,
             lan_was_whole: 0,
-            long_split_ended: 0,
+            reacquainted: 0,
         }
     }
 
@@ -167,7 +168,7 @@ impl World {
             && self.lan.firewalled.is_none()
             && self.api.nodes[node].pool.is_some()
             && now < edge.last_proof + longest
-            && edge.last_answer >= self.truth.long_split_ended
+            && edge.last_answer >= self.truth.reacquainted
             && self.peers(node).all(is_waited_for);
         let is_sound = edge.is_alive(now) && edge.backoff.is_none() && self.is_covered(node);
         let (latest, standing) = (
@@ -189,7 +190,7 @@ impl World {
         if self.lan.is_whole() {
             self.truth.lan_was_whole = now;
         } else if now - self.truth.lan_was_whole >= LONG_SPLIT {
-            self.truth.long_split_ended = now;
+            self.truth.reacquainted = now + ROUND;
         }
         self.survey_earshot();
         for node in 0..self.names.len() {
