@@ -91,12 +91,13 @@ steps:
   - await on edge-1 token=$(in-container app cat /vault/token); test "$token" != "$(cat /run/vault-token)"
   - await on edge-1 token=$(in-container app cat /var/run/secrets/kubernetes.io/serviceaccount/token); test "$token" != "$(cat /run/api-token)"
   - run on edge-1 in-container app kubectl auth whoami | grep "serviceaccount:$NAMESPACE:default"
-  # The status names this boot, and the containers that started offline, which still run.
+  # The status names this boot, and the containers that started offline, which still run: the two
+  # of the drill, kube-proxy and DNS.
   - await on edge-1 kubectl get node edge-1 -o jsonpath={.status.nodeInfo.bootID} | grep -xf /proc/sys/kernel/random/boot_id
   - >-
-    await on edge-1 ids=$(kubectl get pods -A --field-selector spec.nodeName=edge-1,metadata.namespace=$NAMESPACE
+    await on edge-1 ids=$(kubectl get pods -A --field-selector spec.nodeName=edge-1,metadata.namespace!=default
     -o jsonpath={..containerStatuses[*].containerID});
-    test $(echo $ids | wc -w) = 3;
+    test $(echo $ids | wc -w) -ge 4;
     for id in $ids; do grep ${id#containerd://} /run/offline-tasks; ctr -n k8s.io tasks list | grep "${id#containerd://}.*RUNNING"; done
   - await the workload is whole
 expect:
