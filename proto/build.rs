@@ -2,7 +2,12 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=schema");
-    let files = ["peer.proto", "csi.proto", "plugin_registration.proto"];
+    let files = [
+        "peer.proto",
+        "cri.proto",
+        "csi.proto",
+        "plugin_registration.proto",
+    ];
     let descriptors = protox::compile(files, ["schema"])?;
     tonic_prost_build::configure().compile_fds(descriptors)?;
     Ok(())

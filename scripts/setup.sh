@@ -44,6 +44,8 @@ install_packages() {
     need binutils readelf
     need nginx-light nginx
     need shellcheck shellcheck
+    need chromium chromium chromium-browser google-chrome
+    need bsdutils script
     need libxml2-utils xmllint
     [ -n "$missing" ] || return 0
     command -v apt-get >/dev/null || fail "install your system's packages for:$missing"

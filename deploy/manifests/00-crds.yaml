@@ -210,6 +210,15 @@ spec:
                   rule: >-
                     self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$') &&
                     self.matches('[1-9]')
+              siteAccess:
+                description: |-
+                  What root on a member may do with `site.kubeconfig`: `none` nothing; `node`, the default,
+                  anything with that node's pods, and list its peers'; `pool` anything with all members' pods.
+                enum:
+                - none
+                - node
+                - pool
+                type: string
               siteRouting:
                 description: |-
                   Whether hubs change the EndpointSlices that they serve, to follow the site's own failures

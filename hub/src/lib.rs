@@ -33,6 +33,7 @@ mod request;
 mod rewrite;
 mod settle;
 pub mod site;
+mod site_api;
 mod small_file;
 mod source;
 pub mod state_file;

@@ -20,6 +20,8 @@ use tower::BoxError;
 use crate::{crypto, state_file};
 
 pub(crate) const NAME: &str = "holdfast-hub local authority";
+/// The name in the certificate of `site.kubeconfig`. It opens nothing but the site API.
+pub(crate) const SITE_USER: &str = "holdfast:site-access";
 /// Any time at which all that it issues is valid.
 const SOME_TIME: Duration = Duration::from_secs(1_000_000_000);
 const STAND_IN_LIFE: Duration = Duration::from_hours(2 * 365 * 24);
@@ -95,12 +97,21 @@ impl LocalAuthority {
 
     /// A certificate and its key, with which a kubelet proves itself to the hub and nobody else.
     pub(crate) fn issue_login(&self, node: &str) -> Result<String, rcgen::Error> {
+        self.with_new_key(&of_node(node))
+    }
+
+    /// The same, for `site.kubeconfig`.
+    pub(crate) fn issue_site_login(&self) -> Result<String, rcgen::Error> {
+        self.with_new_key(&of_client(SITE_USER))
+    }
+
+    fn with_new_key(&self, params: &CertificateParams) -> Result<String, rcgen::Error> {
         let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
-        let certificate = of_node(node).signed_by(&key, &self.issuer()?)?;
+        let certificate = params.signed_by(&key, &self.issuer()?)?;
         Ok(certificate.pem() + &key.serialize_pem())
     }
 
-    /// The same, for a key of the kubelet's. It seems to be in the last tenth of its life from the
+    /// A kubelet's login, for a key of its own. It seems to be in the last tenth of its life from the
     /// start, so the kubelet goes on asking for one of the cluster's.
     pub(crate) fn issue_stand_in(
         &self,
@@ -142,10 +153,14 @@ impl std::fmt::Debug for LocalAuthority {
 }
 
 fn of_node(node: &str) -> CertificateParams {
+    let mut params = of_client(&format!("{NODE_USER_PREFIX}{node}"));
+    (params.distinguished_name).push(DnType::OrganizationName, NODES_GROUP);
+    params
+}
+
+fn of_client(name: &str) -> CertificateParams {
     let mut params = CertificateParams::default();
-    let subject = &mut params.distinguished_name;
-    subject.push(DnType::CommonName, format!("{NODE_USER_PREFIX}{node}"));
-    subject.push(DnType::OrganizationName, NODES_GROUP);
+    params.distinguished_name.push(DnType::CommonName, name);
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
     params

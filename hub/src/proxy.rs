@@ -27,7 +27,10 @@ pub(crate) struct Proxy {
 
 impl Proxy {
     pub(crate) async fn serve(self: Arc<Self>, arrival: Arrival, body: Incoming) -> Reply {
-        tracing::debug!(method = %arrival.head.method, target = %arrival.head.uri, "request");
+        // The query of an exec is a command line, which may hold a password.
+        if !arrival.head.uri.path().ends_with("/exec") {
+            tracing::debug!(method = %arrival.head.method, target = %arrival.head.uri, "request");
+        }
         let (reply, answered) = match self.answer(arrival, body).await {
             Ok((reply, Origin::Server)) => (reply, Answered::Upstream),
             Ok((reply, Origin::Cache(_))) => (reply, Answered::Cache),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustls::sign::CertifiedKey;
+use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use crate::cloud::{Cloud, Own};
@@ -16,6 +17,7 @@ use crate::ipam::{self, Addresses};
 use crate::pod_reports::{Briefed, Routing};
 pub use crate::pool::SiteStatus;
 use crate::settle::{self, Gate};
+use crate::site_api::Policy;
 use crate::uplink::Upstream;
 use crate::{briefing, mesh, pool, readiness, supervisor};
 
@@ -51,6 +53,20 @@ pub struct Site {
     pub(crate) hub_certificate: watch::Receiver<Option<Arc<CertifiedKey>>>,
     pub(crate) hub_certificate_wait: watch::Receiver<crate::identity::Wait>,
     pub(crate) surveyor: pool::Surveyor,
+    pub(crate) access: Policy,
+}
+
+/// The peer port, which answers nobody until it is opened.
+pub(crate) struct PeerPort {
+    listener: TcpListener,
+    tls: mesh::Tls,
+    pub(crate) services: mesh::Services,
+}
+
+impl PeerPort {
+    pub(crate) fn open(self) -> Result<(), Error> {
+        Ok(mesh::serve(self.listener, &self.tls, self.services)?)
+    }
 }
 
 /// Why the site's tasks could not start. A retry does not help.
@@ -77,6 +93,16 @@ pub async fn start(
     upstream: Upstream,
     heartbeat: PoolEnd,
 ) -> Result<Site, Error> {
+    let (site, port) = prepare(settings, upstream, heartbeat).await?;
+    port.open().map(|()| site)
+}
+
+/// Like [`start`], for a caller that has services of its own to offer the peers.
+pub(crate) async fn prepare(
+    settings: Settings,
+    upstream: Upstream,
+    heartbeat: PoolEnd,
+) -> Result<(Site, PeerPort), Error> {
     let address = settings.peer_listen;
     let listener = mesh::listen(address).map_err(|cause| Error::Listen { address, cause })?;
     let trust = Arc::new(Trust::new(&upstream.cluster_ca())?);
@@ -124,14 +150,15 @@ pub async fn start(
         surveyor: surveyor.clone(),
     };
     let briefed = briefing::start(parts, &mut services).await;
+    let file = settings.state_dir.join("site-access");
+    let access = Policy::start(file, cloud.clone(), status.clone()).await;
     let inputs = settle::Inputs {
         uplink: upstream.state(),
         cloud,
         site: status.clone(),
     };
     supervisor::essential("settling", settling.run(inputs));
-    mesh::serve(listener, &tls, services)?;
-    Ok(Site {
+    let site = Site {
         serving_certificate: serving.certificate,
         status,
         addresses: Addresses(addresses),
@@ -141,5 +168,14 @@ pub async fn start(
         hub_certificate,
         hub_certificate_wait,
         surveyor,
-    })
+        access,
+    };
+    Ok((
+        site,
+        PeerPort {
+            listener,
+            tls,
+            services,
+        },
+    ))
 }

@@ -13,6 +13,13 @@ pub mod peer {
     tonic::include_proto!("holdfast.peer.v1");
 }
 
+/// The part of a container runtime's service that Holdfast uses.
+#[allow(missing_docs, reason = "generated code")]
+#[allow(clippy::allow_attributes_without_reason, reason = "generated code")]
+pub mod cri {
+    tonic::include_proto!("runtime.v1");
+}
+
 /// The part of a CSI node plugin's service that Holdfast uses.
 #[allow(missing_docs, reason = "generated code")]
 #[allow(clippy::allow_attributes_without_reason, reason = "generated code")]

@@ -57,6 +57,28 @@ pub struct NodePoolSpec {
     /// and the topology annotations of Services. True by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub site_routing: Option<bool>,
+    /// What root on a member may do with `site.kubeconfig`: `none` nothing; `node`, the default,
+    /// anything with that node's pods, and list its peers'; `pool` anything with all members' pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "site_access_schema")]
+    pub site_access: Option<SiteAccess>,
+}
+
+/// How far `site.kubeconfig` reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SiteAccess {
+    /// The node's own pods, and the status of its peers'.
+    Node,
+    /// All members' pods.
+    Pool,
+    /// Nowhere. A later release's value counts as this.
+    #[serde(other)]
+    None,
+}
+
+fn site_access_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "string", "enum": ["none", "node", "pool"]})
 }
 
 fn duration_schema(_: &mut SchemaGenerator) -> Schema {

@@ -9,12 +9,14 @@ pub mod convert;
 mod error;
 pub mod field;
 pub mod inflate;
+pub mod json;
 pub mod list;
 pub mod object;
 pub mod protobuf;
 pub mod request;
 mod scan;
 pub mod selector;
+pub mod table;
 #[cfg(test)]
 mod tests;
 mod version;

@@ -17,6 +17,8 @@ pub(crate) enum Credential {
     Node,
     Bearer(Bearer),
     Anonymous,
+    /// That of `site.kubeconfig`, whose requests never leave the site.
+    Technician,
     /// One whose rights the hub cannot tell: it impersonates, or has an odd form.
     Opaque {
         as_node: bool,
@@ -34,6 +36,9 @@ pub(crate) struct Caller {
 
 impl Credential {
     pub(super) fn of(peer: Peer, headers: &HeaderMap) -> Self {
+        if peer == Peer::Technician {
+            return Self::Technician;
+        }
         let as_node = peer == Peer::Node && !headers.contains_key(AUTHORIZATION);
         if (headers.keys()).any(|name| name.as_str().starts_with("impersonate-")) {
             return Self::Opaque { as_node };
@@ -83,6 +88,10 @@ impl Caller {
 
     pub(crate) fn is_node(&self) -> bool {
         self.credential == Credential::Node
+    }
+
+    pub(crate) fn is_technician(&self) -> bool {
+        self.credential == Credential::Technician
     }
 
     /// The identity under which its answers are recorded, if the API server has named one.

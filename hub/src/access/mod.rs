@@ -59,9 +59,10 @@ impl Access {
         let slot = self.enter(match identity {
             Some(Identity::Node) if arrival.upgrade.is_none() => Holder::Kubelet,
             Some(identity) => Holder::Known(identity),
+            None if credential == Credential::Technician => Holder::Technician,
             None => Holder::Stranger(arrival.address()),
         })?;
-        if identity.is_some() {
+        if identity.is_some() || credential == Credential::Technician {
             arrival.connection.belongs_to(slot.name());
         }
         Ok(Caller::new(credential, identity, is_proven, slot))
@@ -70,6 +71,7 @@ impl Access {
     fn enter(&self, holder: Holder) -> Result<shares::Slot, Refusal> {
         self.shares.enter(holder, || match holder {
             Holder::Kubelet => crate::listener::NODE.into(),
+            Holder::Technician => "site.kubeconfig".into(),
             Holder::Known(identity) => self.credentials.name_of(identity),
             Holder::InReview(address) => format!("a client at {address} with unknown tokens"),
             Holder::Stranger(address) => format!("an unidentified client at {address}"),

@@ -20,6 +20,8 @@ const MAX_IDLE_HOLDERS: usize = 512;
 pub(super) enum Holder {
     /// It is never turned away.
     Kubelet,
+    /// Nor is it: a greedy pod may be what it has come to find.
+    Technician,
     Known(Identity),
     /// Made-up tokens must not each get a share, so until one is known its address has it.
     InReview(IpAddr),
@@ -58,7 +60,9 @@ impl Shares {
         let known = self.holders.lock().get(&holder).cloned();
         let share = known.unwrap_or_else(|| self.add(holder, name()));
         let own = share.open.load(Relaxed);
-        if holder == Holder::Kubelet || has_room(own, self.open.load(Relaxed)) {
+        if matches!(holder, Holder::Kubelet | Holder::Technician)
+            || has_room(own, self.open.load(Relaxed))
+        {
             return Ok(Slot::new(share));
         }
         if !share.is_reported.swap(true, Relaxed) {
@@ -85,7 +89,7 @@ impl Shares {
                 name: name.into(),
                 open: AtomicUsize::new(0),
                 total: match holder {
-                    Holder::Kubelet => Arc::default(),
+                    Holder::Kubelet | Holder::Technician => Arc::default(),
                     _ => self.open.clone(),
                 },
                 is_reported: AtomicBool::new(false),

@@ -28,6 +28,7 @@ use crate::metrics::Metrics;
 use crate::node_credential::NodeCredential;
 use crate::proxy::Proxy;
 use crate::rewrite::{Evictions, Overlay, Rewriters, Router};
+use crate::site_api::{self, SiteApi};
 use crate::source::{self, OwnLease, Sources};
 use crate::store::{KeyLocation, Owner, Saver, Store};
 use crate::threads::{Pulse, Threads};
@@ -57,23 +58,40 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
     let cache = Arc::new(Cache::new(store.clone(), limits));
     let upstream = start_uplink(&config, &kubeconfig, &credential, &threads)?;
     let (heartbeat, pool_end) = heartbeat::channel();
-    let site = site::start(
+    let site = site::prepare(
         site_settings(&config, &credential),
         upstream.clone(),
         pool_end,
     );
-    let site = threads.pool.adopt_async(site).await?;
+    let (site, mut peer_port) = threads.pool.adopt_async(site).await?;
     let knowledge = site.routing.knowledge.clone();
     let router = threads
         .pods
         .adopt(|| Router::start(cache.views.clone(), knowledge, site.briefed.clone()));
+    let router = Arc::new(router);
+    let parts = site_api::Parts {
+        node_name: credential.node_name().into(),
+        runtime_socket: config.runtime_socket.clone(),
+        policy: site.access.clone(),
+        cache: cache.clone(),
+        router: router.clone(),
+        renewals: heartbeat.renewals.subscribe(),
+        uplink: upstream.state(),
+        site: site.status.clone(),
+        knowledge: site.routing.knowledge.clone(),
+        briefed: site.briefed.clone(),
+        surveyor: site.surveyor.clone(),
+    };
+    let site_api = Arc::new(SiteApi::new(parts, &mut peer_port.services));
+    threads.pool.adopt(|| peer_port.open())?;
     let observer = Arc::new(Observer {
         credential: credential.clone(),
         upstream: upstream.clone(),
         cache: cache.clone(),
         heartbeat,
         site,
-        router: Arc::new(router),
+        router,
+        site_api,
         state_dir: state_dir.clone(),
     });
 
@@ -208,6 +226,7 @@ fn start_proxy(
                 hub.site.gate.clone(),
             ),
             gate: hub.site.gate.clone(),
+            site: hub.site_api.clone(),
             patches: hub.site.routing.patches.clone(),
             credential: hub.credential.clone(),
             authority: local.authority,
@@ -223,7 +242,7 @@ fn start_proxy(
     Arc::new(move |arrival, body| Box::pin(proxy.clone().serve(arrival, body)))
 }
 
-/// Also writes the kubeconfig that leads the kubelet to it, and keeps that current.
+/// Also writes the kubeconfigs that lead to it, and keeps the kubelet's current.
 fn kubelet_door(
     config: &Config,
     kubeconfig: &Kubeconfig,
@@ -237,6 +256,7 @@ fn kubelet_door(
     // Before /readyz can say so. A failure is logged by `follow`, which goes on trying.
     let _ = access.publish(kubeconfig);
     supervisor::essential("kubelet access", access.follow());
+    site_api::publish(state_dir, address, authority.clone());
     listener::for_kubelet(serving, credential.clone(), authority.clone()).map_err(tls_error)
 }
 

@@ -17,47 +17,57 @@ pub(crate) enum Refusal {
     PageExpired,
     BadRequest(&'static str),
     BadUpstream,
+    /// For the reason that it gives.
+    Stated(StatusCode, String),
 }
 
 impl Refusal {
+    pub(crate) fn stated(code: StatusCode, words: impl ToString) -> Self {
+        Self::Stated(code, words.to_string())
+    }
+
     /// The status code, and the `Status` object that explains it.
     pub(crate) fn status(&self) -> (StatusCode, Value) {
+        let (code, words) = self.words();
+        let reason = match code {
+            StatusCode::GONE => "Expired".into(),
+            StatusCode::BAD_GATEWAY | StatusCode::INTERNAL_SERVER_ERROR => "InternalError".into(),
+            _ => code.canonical_reason().unwrap_or_default().replace(' ', ""),
+        };
+        let message = format!("holdfast: {words}");
+        (code, failure(code, &reason, &message, json!({})))
+    }
+
+    pub(crate) fn words(&self) -> (StatusCode, String) {
         let unreachable = "the API server cannot be reached";
-        let (code, reason, message) = match self {
+        match self {
+            Self::Stated(code, words) => (*code, words.clone()),
             Self::Offline => (
                 StatusCode::SERVICE_UNAVAILABLE,
-                "ServiceUnavailable",
                 format!("{unreachable}; try again later"),
             ),
             Self::NotCached => (
                 StatusCode::SERVICE_UNAVAILABLE,
-                "ServiceUnavailable",
                 format!("{unreachable}, and this is not in the cache; try again later"),
             ),
             Self::Unauthorized => (
                 StatusCode::UNAUTHORIZED,
-                "Unauthorized",
                 format!("{unreachable}, and has not accepted this credential before"),
             ),
             Self::OverShare(caller) => (
                 StatusCode::TOO_MANY_REQUESTS,
-                "TooManyRequests",
                 format!("{caller} has too many requests open on this node; try again later"),
             ),
             Self::PageExpired => (
                 StatusCode::GONE,
-                "Expired",
                 "the continue token has expired; start the list again".into(),
             ),
-            Self::BadRequest(message) => (StatusCode::BAD_REQUEST, "BadRequest", (*message).into()),
+            Self::BadRequest(message) => (StatusCode::BAD_REQUEST, (*message).into()),
             Self::BadUpstream => (
                 StatusCode::BAD_GATEWAY,
-                "InternalError",
                 "the API server's answer broke off or cannot be read; try again".into(),
             ),
-        };
-        let message = format!("holdfast: {message}");
-        (code, failure(code, reason, &message, json!({})))
+        }
     }
 
     /// The API server's own words for an object that does not exist.

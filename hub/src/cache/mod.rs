@@ -42,7 +42,7 @@ pub(crate) use self::identity::Identity;
 pub(crate) use self::listing::Listing;
 pub(crate) use self::lookup::Lookup;
 pub(crate) use self::objects::Stored;
-pub(crate) use self::outbox::QueuedEvent;
+pub(crate) use self::outbox::{AuditRecord, QueuedEvent};
 pub(crate) use self::parts::{Cache, CacheStatus};
 pub(crate) use self::question::{Exchange, Outcome, Question, Right};
 pub(crate) use self::room::Limits;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 
 use super::identity::Identity;
 use super::table::{Rows, Table, WithBody};
@@ -13,12 +14,15 @@ use crate::store::{Change, Changes, Digest, Kind, Label, Records, Store};
 const MAX_EVENTS: usize = 1000;
 /// Beyond the events: one for each pod, and a few for the node.
 const MAX_OWED: usize = 300;
+/// Beyond both, so that a noisy kubelet crowds out no record of site access.
+const MAX_AUDITS: usize = 1000;
 const MAX_EVENT_SIZE: usize = 16 << 10;
 
 pub(crate) struct Outbox {
     store: Arc<Store>,
     /// By their place in the queue.
     events: Mutex<Table<WithBody<QueuedEvent>>>,
+    pub(crate) queued: Notify,
 }
 
 /// The request that creates an event, or that patches its count.
@@ -33,6 +37,16 @@ pub(crate) struct QueuedEvent {
     /// Its sender updates the object, and may have no right to patch it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) by_update: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) audit: Option<AuditRecord>,
+}
+
+/// What an event of the hub's own says of site access.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum AuditRecord {
+    Session,
+    /// How many sessions have found no room. The latest stands for all.
+    Overflow,
 }
 
 /// Names one queued event, wherever it has moved to.
@@ -44,6 +58,7 @@ impl Outbox {
         Self {
             store,
             events: Mutex::new(Table::new(Kind::Event)),
+            queued: Notify::new(),
         }
     }
 
@@ -61,8 +76,34 @@ impl Outbox {
             content_type: content_type.to_owned(),
             sender: None,
             by_update: false,
+            audit: None,
         };
         self.queue(event, body)
+    }
+
+    /// Returns whether the event, which is in JSON, was kept.
+    pub(crate) fn queue_audit(&self, record: AuditRecord, path: &str, body: &[u8]) -> bool {
+        let event = QueuedEvent {
+            is_patch: false,
+            path: path.to_owned(),
+            content_type: "application/json".to_owned(),
+            sender: None,
+            by_update: false,
+            audit: Some(record),
+        };
+        self.queue(event, body)
+    }
+
+    /// The queued events with their bodies, oldest first.
+    pub(crate) fn events(&self) -> Vec<(QueuedEvent, Vec<u8>)> {
+        let queued = self.events.lock();
+        let events = queued.values().filter(|it| it.fields.sender.is_none());
+        let events = Vec::from_iter(events.map(|it| (it.fields.clone(), it.body.clone())));
+        drop(queued);
+        (events
+            .into_iter()
+            .filter_map(|(fields, body)| Some((fields, body.open()?))))
+        .collect()
     }
 
     /// Returns whether it was kept.
@@ -73,13 +114,23 @@ impl Outbox {
         };
         let mut events = self.events.lock();
         // A patch carries the total count, so the latest stands for all.
-        events.remove_where(|_, old| {
-            fields.is_patch && old.fields.is_patch && old.fields.path == fields.path
+        events.remove_where(|_, old| match fields.audit {
+            Some(AuditRecord::Overflow) => old.fields.audit == fields.audit,
+            _ => fields.is_patch && old.fields.is_patch && old.fields.path == fields.path,
         });
-        let has_room = events.len() < MAX_EVENTS + fields.sender.map_or(0, |_| MAX_OWED);
+        let audits = events
+            .values()
+            .filter(|it| it.fields.audit.is_some())
+            .count();
+        let has_room = match fields.audit {
+            Some(AuditRecord::Overflow) => true,
+            Some(AuditRecord::Session) => audits < MAX_AUDITS,
+            None => events.len() - audits < MAX_EVENTS + fields.sender.map_or(0, |_| MAX_OWED),
+        };
         if has_room {
             push(&mut events, WithBody { fields, body });
             self.store.note(Change::Urgent);
+            self.queued.notify_one();
         }
         has_room
     }

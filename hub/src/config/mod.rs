@@ -54,6 +54,9 @@ pub struct Config {
     /// Where the CNI plugin finds the hub.
     #[serde(default, deserialize_with = "or_default")]
     pub ipam: IpamSettings,
+    /// The container runtime's socket, if it is in none of the usual places.
+    #[serde(default, deserialize_with = "socket")]
+    pub runtime_socket: Option<PathBuf>,
 }
 
 /// Where the hub listens.
@@ -101,6 +104,7 @@ impl Config {
             ),
             ("ipam.runDir", Some(&mut config.ipam.run_dir)),
             ("cache.keyFile", config.cache.key_file.as_mut()),
+            ("runtimeSocket", config.runtime_socket.as_mut()),
         ];
         for (key, named) in named {
             let Some(named) = named else { continue };
@@ -163,6 +167,12 @@ impl Default for CacheSettings {
             key_file: None,
         }
     }
+}
+
+/// Also as the kubelet's `containerRuntimeEndpoint` has it.
+fn socket<'de, D: Deserializer<'de>>(input: D) -> Result<Option<PathBuf>, D::Error> {
+    let text = Option::<String>::deserialize(input)?.filter(|text| !text.is_empty());
+    Ok(text.map(|text| text.trim_start_matches("unix://").into()))
 }
 
 fn first_version() -> u32 {

@@ -12,14 +12,18 @@ use serde_json::json;
 use super::contents::{Entry, Shown};
 use super::finding::{Finding, Grade};
 use super::socket::{self, Question};
-use super::{Error, Status, client, doctor, render};
+use super::{Error, Status, bundle, client, doctor, render};
 use crate::config::{Config, DEFAULT_PATH, Listen};
 use crate::pool::PeerStatus;
+use crate::site_api::Unwell;
+
+/// The most that a namespace's name and a pod's have together.
+const MAX_NAMES: usize = 63 + 253;
 
 /// A question for the running hub. None needs the uplink.
 #[derive(clap::Subcommand, Debug)]
 pub enum Command {
-    /// Show the uplink, the pool, the cache, the gates, the addresses and the certificates.
+    /// Show the uplink, the pool, the cache, the gates, the addresses, the certificates and the unwell pods.
     Status(Options),
     /// Say whether this node will survive a reboot without the cloud; exit with 1 if not.
     Doctor(Options),
@@ -35,6 +39,26 @@ pub enum Command {
     },
     /// Let the cloud's changes through although the uplink has not held. This may stop pods.
     ApplyChanges(Options),
+    /// Restart a pod's containers in place. It keeps its address and its volumes.
+    Restart {
+        /// The pod's namespace.
+        #[arg(short, long, default_value = "default")]
+        namespace: String,
+        /// The pod's name.
+        pod: String,
+        /// Where the hub is, and how to print.
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Write an archive with the status, doctor's findings and the hub's log, and no secret.
+    SupportBundle {
+        /// The archive [default: holdfast-support-TIME.tar.gz]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+        /// Where the hub is, and how to print.
+        #[command(flatten)]
+        options: Options,
+    },
 }
 
 /// What all the commands take.
@@ -48,11 +72,13 @@ pub struct Options {
     json: bool,
 }
 
+/// All that `status` shows.
 #[derive(Serialize)]
-struct WithPeers<'a> {
+struct Overview {
     #[serde(flatten)]
-    status: &'a Status,
-    peers: &'a [PeerStatus],
+    status: Status,
+    peers: Vec<PeerStatus>,
+    unwell: Unwell,
 }
 
 impl Command {
@@ -61,6 +87,12 @@ impl Command {
         match self {
             Self::Status(options) => status(&options).await?,
             Self::ApplyChanges(options) => apply_changes(&options).await?,
+            Self::Restart {
+                namespace,
+                pod,
+                options,
+            } => restart(namespace, &pod, &options).await?,
+            Self::SupportBundle { output, options } => support_bundle(output, &options).await?,
             Self::Doctor(options) => return examine(&options).await,
             Self::Cache {
                 resource,
@@ -91,13 +123,71 @@ impl Options {
     }
 }
 
+impl Overview {
+    async fn at(admin: SocketAddr) -> Result<Self, Error> {
+        let (peers, unwell) =
+            tokio::join!(client::get(admin, "/peers"), client::get(admin, "/unwell"));
+        Ok(Self {
+            peers: peers?,
+            status: client::status_at(admin).await?,
+            unwell: unwell.unwrap_or_else(|cause| Unwell {
+                pods: Vec::new(),
+                gaps: vec![format!("pods are not shown: {cause}")],
+            }),
+        })
+    }
+
+    fn text(&self) -> String {
+        render::status(&self.status, &self.peers, Timestamp::now()) + &render::unwell(&self.unwell)
+    }
+}
+
 async fn status(options: &Options) -> Result<(), Error> {
-    let admin = options.admin()?;
-    let peers: &Vec<PeerStatus> = &client::get(admin, "/peers").await?;
-    let status = &client::status_at(admin).await?;
-    options.print(&WithPeers { status, peers }, || {
-        render::status(status, peers, Timestamp::now())
+    let overview = Overview::at(options.admin()?).await?;
+    options.print(&overview, || overview.text());
+    Ok(())
+}
+
+async fn restart(namespace: String, pod: &str, options: &Options) -> Result<(), Error> {
+    let state_dir = client::status_at(options.admin()?).await?.state_dir;
+    // As `kubectl get -o name` prints it.
+    let pod = pod.strip_prefix("pod/").unwrap_or(pod).to_owned();
+    if namespace.len() + pod.len() > MAX_NAMES {
+        return Err(Error::Refused("no pod has so long a name".into()));
+    }
+    let named = format!("{namespace}/{pod}");
+    let outcome: Result<(), String> =
+        socket::ask(&state_dir, &Question::Restart { namespace, pod }).await?;
+    outcome.map_err(|words| Error::Refused(words.replace(char::is_control, "\u{fffd}")))?;
+    options.print(&json!({"restarted": named}), || {
+        format!("Restarted {named}.")
     });
+    Ok(())
+}
+
+/// It is most needed when the hub is unwell, so a part that fails is replaced by the reason.
+async fn support_bundle(output: Option<PathBuf>, options: &Options) -> Result<(), Error> {
+    let named_by_time = Timestamp::now().strftime("holdfast-support-%Y%m%dT%H%M%SZ.tar.gz");
+    let path = output.unwrap_or_else(|| named_by_time.to_string().into());
+    let overview = async { Overview::at(options.admin()?).await }.await;
+    let mut files = match overview {
+        Ok(it) => vec![
+            ("status.txt", it.text()),
+            ("status.json", format!("{:#}", json!(it))),
+        ],
+        Err(cause) => vec![("status.txt", cause.to_string())],
+    };
+    let findings = findings(options).await.map(|it| render::findings(&it));
+    files.push((
+        "doctor.txt",
+        findings.unwrap_or_else(|cause| cause.to_string()),
+    ));
+    files.push(("hub.log", bundle::hub_log()));
+    if let Err(cause) = bundle::write(&path, &files) {
+        return Err(Error::Bundle { path, cause });
+    }
+    let written = path.to_string_lossy();
+    options.print(&json!({"path": written}), || format!("Wrote {written}"));
     Ok(())
 }
 
@@ -117,12 +207,17 @@ async fn apply_changes(options: &Options) -> Result<(), Error> {
     Ok(())
 }
 
-async fn examine(options: &Options) -> Result<ExitCode, Error> {
+async fn findings(options: &Options) -> Result<Vec<Finding>, Error> {
     let mut findings: Vec<Finding> = match client::status_at(options.admin()?).await {
         Ok(status) => socket::ask(&status.state_dir, &Question::Findings).await?,
         Err(cause) => vec![Finding::new("hub", Grade::Missing, cause.to_string())],
     };
     findings.push(doctor::boot());
+    Ok(findings)
+}
+
+async fn examine(options: &Options) -> Result<ExitCode, Error> {
+    let findings = findings(options).await?;
     let worst = findings.iter().map(|finding| finding.grade).max();
     let survives = worst < Some(Grade::Missing);
     options.print(&json!({"survives": survives, "findings": findings}), || {
@@ -155,12 +250,19 @@ async fn cache(
     let missing = format!(
         "{name:?} is not among the cached {resource}; `holdfast-hub cache {resource}` lists their names"
     );
+    let is_pod = resource == "pods";
     let question = Question::Object {
         resource,
         path: name,
     };
     let shown: Option<Shown> = socket::ask(&state_dir, &question).await?;
     let shown = shown.ok_or(Error::NotCached(missing))?;
+    if is_pod {
+        let _ = writeln!(
+            io::stderr(),
+            "This is the cloud's last word; `kubectl` with site.kubeconfig shows the pod as it is now."
+        );
+    }
     if !shown.is_whole {
         let _ = writeln!(
             io::stderr(),

@@ -29,4 +29,15 @@ pub enum Error {
     /// The cache does not hold what was asked for.
     #[error("{0}")]
     NotCached(String),
+    /// The hub would not, or could not, do it.
+    #[error("{0}")]
+    Refused(String),
+    /// The support bundle cannot be written.
+    #[error("cannot write {}: {cause}; name another file with --output", path.display())]
+    Bundle {
+        /// The archive.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
 }

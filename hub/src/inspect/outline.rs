@@ -35,11 +35,6 @@ fn metadata(object: Object<'_>) -> Option<Converted> {
     convert(&type_meta, object, Encoding::Json).ok()
 }
 
-/// The elements of what should be an array.
-pub(super) fn items(array: &Value) -> impl Iterator<Item = &Value> {
-    array.as_array().into_iter().flatten()
-}
-
 /// Keeps what is known to be harmless. An annotation, such as kubectl's, may repeat the data.
 fn withhold(secret: &Value) -> Value {
     let keys = secret["data"].as_object().into_iter().flat_map(Map::keys);

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use holdfast_wire::json::items;
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::contents::Entry;
 use super::finding::{Finding, Grade};
-use super::outline::items;
 use super::status::{Certificate, Heartbeat, Status};
 use crate::cache::Health;
 use crate::pool::PeerStatus;
+use crate::site_api::Unwell;
 use crate::uplink::Uplink;
 
 pub(super) fn status(status: &Status, peers: &[PeerStatus], now: Timestamp) -> String {
@@ -60,6 +61,23 @@ pub(super) fn status(status: &Status, peers: &[PeerStatus], now: Timestamp) -> S
     if !overrides.is_empty() {
         let header = ["SERVICE", "ENDPOINT", "NODE", "SHOWN AS", "CAUSE"].map(String::from);
         text = text + "\n" + &table([header].into_iter().chain(overrides));
+    }
+    text
+}
+
+/// Empty if there is nothing to say.
+pub(super) fn unwell(unwell: &Unwell) -> String {
+    let mut text = String::new();
+    if !unwell.pods.is_empty() {
+        let header = ["UNWELL POD", "NODE", "READY", "STATUS", "RESTARTS"].map(String::from);
+        let rows = (unwell.pods.iter().cloned()).map(|pod| {
+            let name = format!("{}/{}", pod.namespace, pod.name);
+            [name, pod.node, pod.ready, pod.status, pod.restarts]
+        });
+        text = text + "\n" + &table([header].into_iter().chain(rows));
+    }
+    if !unwell.gaps.is_empty() {
+        text = text + "\n" + &table(unwell.gaps.iter().map(|gap| [format!("Note: {gap}")]));
     }
     text
 }

@@ -14,11 +14,14 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::time::{sleep, timeout};
 
 use super::{Error, Observer, contents, doctor};
+use crate::supervisor;
 
 const NAME: &str = "inspect-v1.sock";
 const MAX_QUESTION: u64 = 4096;
 const LISTEN_AGAIN: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// Longer than a restart waits for containers to stop and to start.
+const RESTART_TIMEOUT: Duration = Duration::from_mins(15);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,9 +30,10 @@ pub(super) enum Question {
     Entries,
     Object { resource: String, path: String },
     ApplyChanges,
+    Restart { namespace: String, pod: String },
 }
 
-/// Answers one question at a time, for ever. The hub works without this.
+/// Answers one question at a time, for ever, but waits for no restart. The hub works without this.
 pub(crate) async fn serve(observer: Arc<Observer>) {
     let mut is_reported = false;
     let listener = loop {
@@ -65,15 +69,30 @@ async fn answer(mut stream: UnixStream, observer: Arc<Observer>) -> io::Result<(
         .read_line(&mut line)
         .await?;
     let question = serde_json::from_str(&line)?;
-    let answer = tokio::task::spawn_blocking(move || match question {
-        Question::Findings => serde_json::to_vec(&doctor::examine(&observer)),
-        Question::ApplyChanges => serde_json::to_vec(&observer.site.gate.waive()),
-        Question::Entries => serde_json::to_vec(&contents::entries(&observer.cache)),
-        Question::Object { resource, path } => {
-            serde_json::to_vec(&contents::show(&observer.cache, &resource, &path))
+    let answer = match question {
+        Question::Restart { namespace, pod } => {
+            supervisor::short_lived(async move {
+                let outcome = observer.site_api.restart(namespace, pod).await;
+                let outcome = outcome.map_err(|refusal| refusal.words().1);
+                stream.write_all(&serde_json::to_vec(&outcome)?).await
+            });
+            return Ok(());
         }
-    });
-    stream.write_all(&answer.await??).await
+        Question::Findings => {
+            let unwell = observer.site_api.own_unwell().await;
+            aside(move || doctor::examine(&observer, unwell)).await
+        }
+        Question::ApplyChanges => aside(move || observer.site.gate.waive()).await,
+        Question::Entries => aside(move || contents::entries(&observer.cache)).await,
+        Question::Object { resource, path } => {
+            aside(move || contents::show(&observer.cache, &resource, &path)).await
+        }
+    };
+    stream.write_all(&answer?).await
+}
+
+async fn aside<T: Serialize>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<Vec<u8>> {
+    Ok(tokio::task::spawn_blocking(move || serde_json::to_vec(&work())).await??)
 }
 
 pub(super) async fn ask<T: DeserializeOwned>(
@@ -89,7 +108,11 @@ pub(super) async fn ask<T: DeserializeOwned>(
         let mut answer = Vec::new();
         stream.read_to_end(&mut answer).await.map(|_| answer)
     };
-    let answer = timeout(TIMEOUT, exchange)
+    let limit = match question {
+        Question::Restart { .. } => RESTART_TIMEOUT,
+        _ => TIMEOUT,
+    };
+    let answer = timeout(limit, exchange)
         .await
         .unwrap_or_else(|late| Err(late.into()));
     let answer = answer.map_err(|cause| Error::Socket {

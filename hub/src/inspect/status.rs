@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use holdfast_core::pool::Outcome;
+use holdfast_wire::json::items;
 use jiff::Timestamp;
 use rustls::sign::CertifiedKey;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::contents::{self, Known};
-use super::outline::items;
 use crate::cache::{Cache, CacheStatus};
 use crate::heartbeat::ProxyEnd;
 use crate::identity::Wait;
@@ -18,6 +18,7 @@ use crate::node_credential::{EXPIRY_REMEDY, NodeCredential, subject_and_expiry};
 use crate::rewrite::Router;
 use crate::settle::OutageStatus;
 use crate::site::{Site, SiteStatus};
+use crate::site_api::SiteApi;
 use crate::uplink::{Uplink, Upstream};
 
 /// The Node conditions that the hub reports.
@@ -31,6 +32,7 @@ pub(crate) struct Observer {
     pub(crate) heartbeat: ProxyEnd,
     pub(crate) site: Site,
     pub(crate) router: Arc<Router>,
+    pub(crate) site_api: Arc<SiteApi>,
     pub(crate) state_dir: PathBuf,
 }
 

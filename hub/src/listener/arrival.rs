@@ -25,6 +25,8 @@ const HOP_BY_HOP: [&str; 8] = [
 pub(crate) enum Peer {
     /// It has the node's key, or has come to the plain HTTP listener.
     Node,
+    /// It has the key of `site.kubeconfig`.
+    Technician,
     Stranger,
 }
 

@@ -20,6 +20,8 @@ use super::arrival::{Arrival, Peer};
 use super::occupancy::Occupant;
 use super::tls::Door;
 use crate::body::Reply;
+use crate::local_authority::SITE_USER;
+use crate::node_credential::subject_and_expiry;
 
 const MAX_STREAMS_PER_CONNECTION: u32 = 1000;
 const MAX_HEADER_SIZE: usize = 64 << 10;
@@ -57,10 +59,15 @@ pub(super) async fn open(
         }
         Door::Tls(acceptor) => {
             let stream = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
-            let peer = if stream.get_ref().1.peer_certificates().is_some() {
-                Peer::Node
-            } else {
-                Peer::Stranger
+            let certificate = stream
+                .get_ref()
+                .1
+                .peer_certificates()
+                .and_then(<[_]>::first);
+            let peer = match certificate.map(subject_and_expiry) {
+                Some(Some((name, _))) if name == SITE_USER => Peer::Technician,
+                Some(_) => Peer::Node,
+                None => Peer::Stranger,
             };
             Ok((peer, speak_http(stream, peer, occupant, handler, closing)))
         }

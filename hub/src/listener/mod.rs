@@ -111,7 +111,7 @@ impl Listeners {
             supervisor::short_lived(async move {
                 let opened = evicted.run_until_cancelled(Box::pin(opening)).await?;
                 let (peer, conversation) = opened.inspect_err(log_failure).ok()?;
-                let _moved = (peer == Peer::Stranger).then(|| strangers.enter());
+                let _moved = (peer != Peer::Node).then(|| strangers.enter());
                 Some(supervisor::short_lived(async move {
                     let _held = (place, tracked);
                     evicted

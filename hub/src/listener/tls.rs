@@ -21,7 +21,7 @@ type Signed = watch::Receiver<Option<Arc<CertifiedKey>>>;
 /// How a listener learns who is connecting.
 #[derive(Clone)]
 pub(crate) enum Door {
-    /// The verifier lets no certificate in but the node's.
+    /// The verifier lets no certificate in but the node's and that of `site.kubeconfig`.
     Tls(tokio_rustls::TlsAcceptor),
     Plain(Peer),
 }
@@ -80,7 +80,7 @@ impl ResolvesServerCert for Latest {
     }
 }
 
-/// A client may show no certificate. If it shows one, that is the node's, and it has the key.
+/// A client may show no certificate. If it shows one, that is of this node, and it has the key.
 #[derive(Debug)]
 struct OnlyThisNode {
     credential: Arc<NodeCredential>,

@@ -23,6 +23,8 @@ use super::services::Caller;
 use super::tls::Tls;
 
 const IDLE: Duration = Duration::from_secs(30);
+const PING: Duration = Duration::from_secs(10);
+const PEER: &str = "http://peer";
 const MAX_ADDRESSES: usize = 8;
 /// Shorter than the kernel's first repeat of a lost SYN plus the call's time-out, so that a peer
 /// that comes back is found by the next call.
@@ -128,14 +130,27 @@ impl Link {
         timeout(CONNECT_TIMEOUT, any).await.unwrap_or(false)
     }
 
+    pub fn addresses(&self) -> Vec<IpAddr> {
+        self.addresses.borrow().clone()
+    }
+
+    /// A connection beside that of [`Self::call`], for long or heavy calls. It fails if the peer dies.
+    pub fn own_channel(&self) -> Channel {
+        let pinging = Endpoint::from_static(PEER).http2_keep_alive_interval(PING);
+        // hyper counts a connection as idle once the answer has begun.
+        self.open(&pinging.keep_alive_timeout(PING).keep_alive_while_idle(true))
+    }
+
     fn channel(&self) -> Channel {
-        let open = || {
-            let (tls, port, addresses) = (self.tls.clone(), self.port, self.addresses.subscribe());
-            let connector =
-                tower::service_fn(move |_| connect(tls.clone(), addresses.borrow().clone(), port));
-            Endpoint::from_static("http://peer").connect_with_connector_lazy(connector)
-        };
+        let open = || self.open(&Endpoint::from_static(PEER));
         self.channel.lock().get_or_insert_with(open).clone()
+    }
+
+    fn open(&self, endpoint: &Endpoint) -> Channel {
+        let (tls, port, addresses) = (self.tls.clone(), self.port, self.addresses.subscribe());
+        let connector =
+            tower::service_fn(move |_| connect(tls.clone(), addresses.borrow().clone(), port));
+        endpoint.connect_with_connector_lazy(connector)
     }
 }
 

@@ -27,6 +27,9 @@ impl Rewriters {
         request: &Request,
         mut answer: Answer,
     ) -> Result<Answer, Refusal> {
+        if request.caller.is_technician() {
+            return Ok(answer);
+        }
         if let Some((overlay, subject)) = self.overlay.as_ref().zip(Overlay::subject(request)) {
             answer.content = match answer.content {
                 Content::Object(single) => Content::Object(overlay.apply_to_one(subject, single)),

@@ -26,6 +26,7 @@ use crate::node_credential::NodeCredential;
 use crate::pod_reports::PodPatch;
 use crate::request::Request;
 use crate::settle::Gate;
+use crate::site_api::SiteApi;
 use crate::supervisor;
 use crate::uplink::Upstream;
 
@@ -35,6 +36,7 @@ pub(crate) struct Parts {
     pub(crate) cache: Arc<Cache>,
     pub(crate) lease: OwnLease,
     pub(crate) gate: Gate,
+    pub(crate) site: Arc<SiteApi>,
     pub(crate) credential: Arc<NodeCredential>,
     pub(crate) authority: Arc<LocalAuthority>,
     /// Takes what the kubelet reports of its pods.
@@ -56,6 +58,7 @@ pub(crate) struct Sources {
     pods: PodReporter,
     writes: Writes,
     repeats: Repeats,
+    site: Arc<SiteApi>,
 }
 
 impl Sources {
@@ -114,6 +117,7 @@ impl Sources {
                 parts.closing,
             ),
             lease: parts.lease,
+            site: parts.site,
             tokens: TokenIssuer::new(server.clone(), cache.credentials.clone(), gate.clone()),
             pods: PodReporter::new(views.clone(), parts.patches),
             server,
@@ -130,6 +134,9 @@ impl Sources {
         request: &Request,
         payload: Payload,
     ) -> Result<Answer, Refusal> {
+        if request.caller.is_technician() {
+            return Box::pin(self.site.answer(request)).await;
+        }
         if request.upgrade.is_some() {
             return Box::pin(tunnel::open(&self.server, request, payload)).await;
         }
@@ -279,6 +286,9 @@ impl Sources {
         if is_node && token::is_request(target) {
             return self.tokens.issue(request, target, payload).await;
         }
+        if let Some(body) = payload.bytes().filter(|_| is_node) {
+            self.site.overheard().note(request, target, body);
+        }
         if is_node && events::is_event(request, target) {
             return self.events.submit(request, target, payload).await;
         }
@@ -290,6 +300,9 @@ impl Sources {
             Some(patch) => self.pods.report(patch, sending).await,
             None => sending.await,
         };
+        if is_node && sent.as_ref().is_ok_and(|it| it.head.status.is_success()) {
+            self.site.overheard().note_stored(target);
+        }
         self.writes.fall_back(request, target, body, sent)
     }
 }

@@ -11,7 +11,7 @@ use http::header::CONTENT_TYPE;
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::server::Server;
@@ -34,7 +34,6 @@ pub(super) struct EventQueue {
     server: Arc<Server>,
     outbox: Arc<Outbox>,
     credentials: Arc<Credentials>,
-    queued: Notify,
 }
 
 pub(super) fn is_event(request: &Request, target: &Target) -> bool {
@@ -53,7 +52,6 @@ impl EventQueue {
             server,
             outbox,
             credentials,
-            queued: Notify::new(),
         }
     }
 
@@ -81,7 +79,6 @@ impl EventQueue {
         let content_type = message::header(&request.head.headers, &CONTENT_TYPE);
         let path = request.head.uri.path();
         let is_kept = self.outbox.queue_event(is_patch, path, content_type, body);
-        self.queued.notify_one();
         is_kept.then_some(receipt)
     }
 
@@ -100,9 +97,9 @@ impl EventQueue {
             content_type: content_type.to_owned(),
             sender: Some(sender),
             by_update: method == Method::PUT,
+            audit: None,
         };
         let is_kept = self.outbox.queue(owed, patch.to_string().as_bytes());
-        self.queued.notify_one();
         is_kept.then_some(())
     }
 
@@ -161,7 +158,7 @@ impl EventQueue {
         let mut server_errors = 0;
         while uplink.wait_for(|state| *state == Uplink::Up).await.is_ok() {
             let Some((ticket, event, body)) = self.outbox.next_event() else {
-                let _ = timeout(LOOK_AGAIN_AFTER, self.queued.notified()).await;
+                let _ = timeout(LOOK_AGAIN_AFTER, self.outbox.queued.notified()).await;
                 continue;
             };
             if let Some(request) = self.sender_of(&event) {

@@ -1,4 +1,5 @@
-//! Where an answer comes from: the API server if it can give one, and else the cache.
+//! Where an answer comes from: the API server if it can give one, and else the cache. The site
+//! API answers `site.kubeconfig`.
 
 mod cached;
 mod choice;

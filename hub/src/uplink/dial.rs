@@ -1,11 +1,14 @@
 //! Opens connections to the API server.
 
+use std::collections::HashMap;
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
@@ -19,6 +22,7 @@ use tower::BoxError;
 use super::socket::{Pulse, Route, Socket};
 use super::tunnel;
 use crate::body::Body;
+use crate::config::Server;
 use crate::config::kubeconfig::Kubeconfig;
 use crate::config::proxy::Proxy;
 use crate::node_credential::NodeCredential;
@@ -28,6 +32,7 @@ pub(crate) const USER_AGENT: &str = concat!("holdfast-hub/", env!("CARGO_PKG_VER
 
 /// Finds a dead connection that only carries quiet watches. client-go pings after 30 s.
 const IDLE_PING: Duration = Duration::from_secs(45);
+const DNS_ANSWERS_WITHIN: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
 /// The most that waits in the hub for one slow reader.
 const STREAM_WINDOW: u32 = 256 << 10;
@@ -64,6 +69,8 @@ pub(super) struct Dialer {
     server_name: Option<String>,
     proxy: Proxy,
     slowest_connect: watch::Sender<Option<Duration>>,
+    /// Since when DNS has not answered for each name.
+    unanswered: Mutex<HashMap<String, Instant>>,
 }
 
 impl Dialer {
@@ -83,6 +90,7 @@ impl Dialer {
             server_name: kubeconfig.tls_server_name.clone(),
             proxy: kubeconfig.proxy.clone(),
             slowest_connect: watch::Sender::default(),
+            unanswered: Mutex::default(),
         })
     }
 
@@ -113,10 +121,25 @@ impl Dialer {
         let server = &route.server;
         let stream = match self.proxy.before(server) {
             Some(proxy) => Box::pin(tunnel::open(&proxy, server)).await?,
-            None => TcpStream::connect((server.host(), server.port())).await?,
+            None => connect(&self.resolve(server).await?).await?,
         };
         stream.set_nodelay(true)?;
         Ok(Socket::new(stream, route.clone(), pulse))
+    }
+
+    /// Whether DNS has left a question for the server's name unanswered.
+    pub(super) fn awaits_dns(&self, server: &Server) -> bool {
+        let asked = self.unanswered.lock().get(server.host()).copied();
+        asked.is_some_and(|at| at.elapsed() > DNS_ANSWERS_WITHIN)
+    }
+
+    async fn resolve(&self, server: &Server) -> io::Result<Vec<SocketAddr>> {
+        let host = server.host();
+        (self.unanswered.lock().entry(host.to_owned())).or_insert_with(Instant::now);
+        let found = tokio::net::lookup_host((host, server.port())).await;
+        self.unanswered.lock().remove(host);
+        let explain = |cause| io::Error::other(format!("DNS gives no address for it ({cause})"));
+        found.map(Vec::from_iter).map_err(explain)
     }
 
     pub(super) async fn http2(
@@ -170,6 +193,16 @@ impl Dialer {
         let name = (self.server_name.as_deref()).unwrap_or(socket.route.server.host());
         let name = ServerName::try_from(name.to_owned())?;
         let connector = TlsConnector::from(Arc::new(tls));
-        Ok(connector.connect(name, socket).await?)
+        let connected = connector.connect(name, socket).await;
+        connected.map_err(|cause| format!("TLS fails: {cause}").into())
     }
+}
+
+async fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
+    (TcpStream::connect(addresses).await).map_err(|cause| match cause.kind() {
+        io::ErrorKind::NetworkUnreachable | io::ErrorKind::HostUnreachable => {
+            io::Error::new(cause.kind(), format!("no route leads to it ({cause})"))
+        }
+        _ => cause,
+    })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_core::Moment;
-use holdfast_core::uplink::{Doubt, Judge, Timeouts};
+use holdfast_core::uplink::{Cause, Doubt, Judge, Timeouts};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -111,8 +111,12 @@ impl Link {
     /// What is wrong with each address.
     pub(super) fn problem(&self) -> String {
         let judge = self.judge.lock();
-        let causes = (self.servers.iter().zip(judge.causes()))
-            .map(|(server, cause)| format!("{server}: {cause}"));
+        let causes = (self.servers.iter().zip(judge.causes())).map(|(server, cause)| match cause {
+            Cause::Silent if self.dialer.awaits_dns(server) => {
+                format!("{server}: DNS does not answer")
+            }
+            _ => format!("{server}: {cause}"),
+        });
         causes.collect::<Vec<_>>().join("; ")
     }
 

@@ -8,6 +8,7 @@ mod fleet;
 mod growth;
 mod idle;
 mod informers;
+mod kubectl;
 mod meter;
 mod objects;
 mod offline;
@@ -87,6 +88,8 @@ enum Part {
     Pool,
     /// The controller with 500 nodes, 50 pools and 5,000 pods
     Fleet,
+    /// `kubectl get pods -A` at a dark site of 10 nodes with 110 pods each
+    Kubectl,
 }
 
 /// What a part is given.
@@ -167,6 +170,7 @@ async fn measure(part: Part, args: &Args, report: &mut Report) -> Result<()> {
         Part::Cni => cni::measure(&mut bench).await,
         Part::Churn => churn::measure(&mut bench).await,
         Part::Uplink => uplink::measure(&mut bench).await,
+        Part::Kubectl => kubectl::measure(&mut bench).await,
         Part::Pool => pool::measure(&mut bench).await,
         Part::Fleet => fleet::measure(&mut bench, scratch.path()).await,
     };

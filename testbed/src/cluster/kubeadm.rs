@@ -42,6 +42,7 @@ impl Cluster {
     }
 
     fn prepare_kubeadm(&self) -> Result<()> {
+        self.program(tools::OLDEST_KUBECTL, tools::kubernetes)?;
         let kubeadm = self.program("kubeadm", tools::kubernetes)?;
         let version = output_of(Command::new(kubeadm).args(["version", "--output", "short"]))?;
         let (version, bin) = (version.trim(), self.0.folder.bin());

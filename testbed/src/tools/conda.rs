@@ -5,7 +5,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{COREDNS_VERSION, HELM_VERSION, KUBERNETES_VERSION, Package, step};
+use super::{
+    COREDNS_VERSION, HELM_VERSION, KUBERNETES_VERSION, OLDEST_KUBECTL_VERSION, Package, step,
+};
 
 pub(super) fn install(package: Package, into: &Path) -> Result<()> {
     let (name, manager) = ["micromamba", "mamba", "conda"]
@@ -19,6 +21,7 @@ pub(super) fn install(package: Package, into: &Path) -> Result<()> {
         Package::Etcd => vec!["etcd=3.4.16".to_owned()],
         Package::CoreDns => vec![format!("coredns={COREDNS_VERSION}")],
         Package::Helm => vec![format!("kubernetes-helm={HELM_VERSION}")],
+        Package::OldestKubectl => vec![format!("kubernetes-client={OLDEST_KUBECTL_VERSION}")],
     };
     step(
         &format!("Installing {} with {name}", pins.join(", ")),

@@ -14,6 +14,9 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 const KUBERNETES_VERSION: &str = "1.34.3";
+/// The oldest that Holdfast supports.
+const OLDEST_KUBECTL_VERSION: &str = "1.31.4";
+pub(crate) const OLDEST_KUBECTL: &str = "kubectl-oldest";
 /// The first of the 3.5 line in Debian. With 3.4 the API server cannot serve streaming lists.
 const ETCD_VERSION: &str = "3.5.16";
 pub(crate) const COREDNS_VERSION: &str = "1.8.4";
@@ -35,6 +38,7 @@ enum Package {
     Etcd,
     CoreDns,
     Helm,
+    OldestKubectl,
 }
 
 /// Puts a package's programs into `bin` under the folder that it is given.
@@ -46,6 +50,7 @@ impl Package {
             "etcd" => Self::Etcd,
             "coredns" => Self::CoreDns,
             "helm" => Self::Helm,
+            OLDEST_KUBECTL => Self::OldestKubectl,
             _ => Self::Kubernetes,
         }
     }
@@ -56,6 +61,7 @@ impl Package {
             Self::Etcd => "etcd".to_owned(),
             Self::CoreDns => format!("coredns-{COREDNS_VERSION}"),
             Self::Helm => format!("helm-{HELM_VERSION}"),
+            Self::OldestKubectl => format!("kubectl-{OLDEST_KUBECTL_VERSION}"),
         }
     }
 
@@ -73,6 +79,7 @@ impl Package {
             Self::Etcd => &["etcd"],
             Self::CoreDns => &["coredns"],
             Self::Helm => &["helm"],
+            Self::OldestKubectl => &["kubectl"],
         }
     }
 
@@ -80,7 +87,7 @@ impl Package {
         match self {
             // conda-forge comes last, since its etcd is 3.4.
             Self::Etcd => &[debian::install, release::install, conda::install],
-            Self::Kubernetes | Self::CoreDns | Self::Helm => &[conda::install, release::install],
+            _ => &[conda::install, release::install],
         }
     }
 }
@@ -104,7 +111,7 @@ pub(crate) fn kubernetes(program: &str) -> Result<PathBuf> {
     }
     let package = Package::of(program);
     let home = cache()?.join(package.name());
-    let path = home.join("bin").join(program);
+    let path = home.join("bin").join(program.trim_end_matches("-oldest"));
     if !path.is_file() {
         install(package, &home)?;
     }

@@ -10,7 +10,8 @@ use flate2::read::GzDecoder;
 use ring::digest::{SHA256, digest};
 
 use super::{
-    COREDNS_VERSION, ETCD_VERSION, HELM_VERSION, KUBERNETES_VERSION, Package, output_of, step,
+    COREDNS_VERSION, ETCD_VERSION, HELM_VERSION, KUBERNETES_VERSION, OLDEST_KUBECTL_VERSION,
+    Package, output_of, step,
 };
 
 /// Replaces `https://` in every address, for a machine behind a mirror.
@@ -38,12 +39,13 @@ pub(super) fn install(package: Package, into: &Path) -> Result<()> {
 
 /// A release's folder, and in it the file that holds the program and the file of checksums.
 fn source(package: Package, program: &str, architecture: &str) -> (String, String, String) {
+    let of_kubernetes = |version: &str| {
+        let folder = format!("dl.k8s.io/release/v{version}/bin/linux/{architecture}");
+        (folder, program.to_owned(), format!("{program}.sha256"))
+    };
     match package {
-        Package::Kubernetes => (
-            format!("dl.k8s.io/release/v{KUBERNETES_VERSION}/bin/linux/{architecture}"),
-            program.to_owned(),
-            format!("{program}.sha256"),
-        ),
+        Package::Kubernetes => of_kubernetes(KUBERNETES_VERSION),
+        Package::OldestKubectl => of_kubernetes(OLDEST_KUBECTL_VERSION),
         Package::Etcd => (
             format!("github.com/etcd-io/etcd/releases/download/v{ETCD_VERSION}"),
             format!("etcd-v{ETCD_VERSION}-linux-{architecture}.tar.gz"),

@@ -11,16 +11,21 @@ use serde_json::Value;
 use super::finding::{Finding, Grade, Judgement};
 use super::render::span;
 use super::{Heartbeat, Observer, Status, contents};
+use crate::answer::Refusal;
 use crate::cache::{Cache, Health, Identity};
 use crate::identity::Wait;
 use crate::pool::SiteStatus;
+use crate::site_api::UnwellPod;
 use crate::systemd::systemctl::{HUB, KUBELET, property};
 
 /// A kubelet rotates with at least a tenth of its certificate's life left: 36 days of a year.
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// All that the running hub can tell.
-pub(super) fn examine(observer: &Observer) -> Vec<Finding> {
+pub(super) fn examine(
+    observer: &Observer,
+    unwell: Result<Vec<UnwellPod>, Refusal>,
+) -> Vec<Finding> {
     let (status, node) = (observer.status(), observer.own_node());
     let is_volatile = statfs(&status.state_dir).is_ok_and(|fs| fs.filesystem_type() == TMPFS_MAGIC);
     let judgements = [
@@ -30,6 +35,7 @@ pub(super) fn examine(observer: &Observer) -> Vec<Finding> {
         ("certificates", certificates(&status, Timestamp::now())),
         ("eviction", eviction(&status, &node.unwrap_or_default())),
         ("peers", peers(&status.pool)),
+        ("health", health(unwell)),
     ];
     let own = judgements.map(|(check, (grade, detail))| Finding::new(check, grade, detail));
     own.into_iter()
@@ -150,6 +156,29 @@ fn eviction(status: &Status, node: &Value) -> Judgement {
             ),
         ),
     }
+}
+
+fn health(unwell: Result<Vec<UnwellPod>, Refusal>) -> Judgement {
+    const MOST_NAMED: usize = 5;
+    let pods = match unwell {
+        Ok(pods) if pods.is_empty() => {
+            return (Grade::Ok, "each of the node's pods is ready or done".into());
+        }
+        Ok(pods) => pods,
+        Err(refusal) => return (Grade::Warning, refusal.words().1),
+    };
+    let named = pods.iter().take(MOST_NAMED);
+    let named = named.map(|pod| format!("{}/{} ({})", pod.namespace, pod.name, pod.status));
+    let more = if pods.len() > MOST_NAMED {
+        " and more"
+    } else {
+        ""
+    };
+    let named = Vec::from_iter(named).join(", ");
+    (
+        Grade::Warning,
+        format!("not ready now: {named}{more}; see `kubectl describe pod` with site.kubeconfig"),
+    )
 }
 
 fn peers(pool: &SiteStatus) -> Judgement {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use holdfast_wire::json::items;
 use serde_json::Value;
 
 use holdfast_proto::names::SITE_DNS;
@@ -10,7 +11,6 @@ use super::requests::Unanswerable;
 use crate::cache::{Cache, Identity};
 use crate::inspect::contents::{self, Known};
 use crate::inspect::finding::{Finding, Grade, Judgement};
-use crate::inspect::outline::items;
 
 const CLAIMS: &str = "persistentvolumeclaims";
 /// Where a volume, a projected source, an `env` or an `envFrom` names another object.

@@ -56,6 +56,17 @@ impl Router {
         RoutingStatus { enabled, overrides }
     }
 
+    /// Changes all the slices there are as a client that lists them would see them.
+    pub(crate) fn steer_all(&self, items: &mut [Item]) {
+        let slices = Vec::from_iter(items.iter().filter_map(Slice::read));
+        let plan = Plan::new(self.steering.borrow().clone(), &slices);
+        for item in items {
+            if let Some(steered) = plan.steer_item(item) {
+                item.bytes = steered.bytes.into();
+            }
+        }
+    }
+
     pub(in crate::rewrite) fn wants(request: &Request) -> bool {
         (request.asks.resource_read()).is_some_and(|resource| resource.is(SLICES.0, SLICES.1))
     }
