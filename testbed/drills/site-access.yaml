@@ -73,7 +73,7 @@ steps:
       test "$(site logs $pod --since 2s)" = fresh
       site logs $pod --timestamps --tail 1 | grep -E '^20[0-9T:-]+\.[0-9]{9}Z fresh$'
       test "$(echo hush-input | site exec -i $pod -- cat)" = hush-input
-      site exec $pod -- sh -c 'exit 7' hush-argument || test $? = 7
+      code=0; site exec $pod -- sh -c 'exit 7' hush-argument || code=$?; test $code = 7
       (sleep 2; echo 'tty; exit') | script -qec "site exec -it $pod -- sh" /dev/null | grep /dev/pts/
       head -c 5000000 /dev/urandom >/run/sent
       site cp /run/sent $pod:/data/copy; site cp $pod:/data/copy /run/back; cmp /run/sent /run/back
@@ -93,9 +93,9 @@ steps:
     run on edge-1 for KUBECTL in kubectl kubectl-oldest; do export KUBECTL
       refused "holdfast-hub restart -n $NAMESPACE till" site delete pod till
       refused read-only site label pod till a=b
-      refused read-only site cordon edge-2 || site cordon edge-2 2>&1 | grep read-only
+      site cordon edge-2 2>&1 | grep read-only
       refused read-only site run other --image other
-      refused 'changes nothing' site scale deployment workload --replicas 0
+      refused read-only site scale deployment workload --replicas 0
       refused 'serves only' site get secret login
       echo '{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "other"}}' | refused read-only site apply -f -
     done
@@ -142,9 +142,17 @@ steps:
     holdfast-hub restart -n $NAMESPACE till; test $(started) != $first
   - run on edge-2 rm /etc/kubernetes/manifests/printer.yaml /var/lib/kubelet/pods/*/volumes/*empty-dir/data/jam
 
+  # A peer that hangs or is dead takes nothing else with it.
+  - freeze the hub on edge-3
+  - run on edge-1 site get pods -o wide >/run/seen 2>&1; grep 'Warning.*edge-3' /run/seen; grep 'workload.*edge-3' /run/seen; grep 'till.*Running' /run/seen
+  - thaw the hub on edge-3
   - power off edge-3
   - await on edge-1 site get nodes | grep 'edge-3 *NotReady'; site get pods -o wide | grep 'Unknown.*edge-3'
+  # With nothing in memory, the dead node's pod is known by its endpoint.
+  - restart the hub on edge-1
+  - await on edge-1 site get nodes | grep 'edge-3 *NotReady'; site get pods -o wide | grep 'workload.*Unknown.*edge-3'
   - power on edge-3
+  - await on edge-1 refused NotFound site get pod printer-edge-2
 
   # The cloud hears of each session, and opens the pool.
   - configure site-1 with siteAccess=pool
@@ -163,7 +171,7 @@ steps:
   - *sessions
 
   # `none` also ends a session that is open.
-  - run on edge-1 (site exec scale -- sleep 9999; touch /run/ended) >/dev/null 2>&1 </dev/null & sleep 3; test ! -e /run/ended
+  - run on edge-1 (site exec scale -- sleep 9999 || true; touch /run/ended) >/dev/null 2>&1 </dev/null & sleep 3; test ! -e /run/ended
   - configure site-1 with siteAccess=none
   - heal edge-2
   - await on edge-1 test -e /run/ended; refused 'siteAccess is none' site get pod scale

@@ -303,3 +303,20 @@ fn a_mistake_in_the_kubeconfig_gets_its_key_and_cause_but_no_secret() {
     ];
     assert_explained(KUBECONFIG, |text| folder.kubeconfig(text), &cases);
 }
+
+#[test]
+fn the_runtimes_socket_may_be_written_as_the_kubelet_has_it() {
+    let folder = Folder::new();
+    let socket = Some(PathBuf::from("/run/cri.sock"));
+    for (written, expected) in [
+        ("/run/cri.sock", socket.clone()),
+        ("unix:///run/cri.sock", socket),
+        ("", None),
+    ] {
+        let file = folder.with(
+            "hub.yaml",
+            format!("{CONFIG}runtimeSocket: {written}\n").as_bytes(),
+        );
+        assert_eq!(Config::load(&file).unwrap().runtime_socket, expected);
+    }
+}

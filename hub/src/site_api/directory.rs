@@ -4,13 +4,14 @@ use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::Duration;
 
+use holdfast_core::pool::NodeName;
 use holdfast_wire::table::Kind;
 use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 
-use super::entry::{Entry, Listing, aside};
+use super::entry::{Entry, Listing, aside, key_of};
 use super::marks::{Doubt, mark};
-use super::own::OwnNode;
+use super::own::{NOT_CACHED, OwnNode};
 use super::peers::{Peers, Reply, outlines, unpack};
 use super::redact::redact;
 use super::services;
@@ -51,10 +52,7 @@ impl Directory {
     ) -> Result<Listing, Refusal> {
         let mut listing = Listing::default();
         let own = self.own.objects(kind).await?;
-        match own
-            .iter()
-            .find(|object| super::entry::key_of(object) == key)
-        {
+        match own.iter().find(|object| key_of(object) == key) {
             Some(object) => listing.add(object, None),
             None => listing = self.list(kind).await?,
         }
@@ -78,12 +76,12 @@ impl Directory {
                 reply.problem = Some(format!("whose answer cannot be read ({cause})"));
                 None
             });
-            if let Some(problem) = &reply.problem {
-                let plural = kind.plural();
-                (listing.warnings).push(format!(
-                    "{plural} may be missing or out of date for {peer}, {problem}"
-                ));
-            }
+            (listing.warnings).extend(
+                reply
+                    .problem
+                    .as_ref()
+                    .map(|problem| gap(kind, &peer, problem)),
+            );
             let is_stale = reply.problem.is_some()
                 && unpacked.as_ref().is_none_or(|(age, _)| *age > STILL_TRUE);
             let doubt =
@@ -103,6 +101,7 @@ impl Directory {
                         .iter()
                         .filter_map(|(_, json)| serde_json::from_slice(json).ok()),
                 ),
+                None if reply.refuses => continue,
                 None => {
                     let register = self.registers.borrow().get(&peer).cloned();
                     let slices = std::iter::once(&slices)
@@ -120,6 +119,16 @@ impl Directory {
             }
         }
         own.iter().for_each(|object| listing.add(object, None));
+        if self.own.lacks(kind) {
+            (listing.warnings).push(gap(kind, &self.own.name, NOT_CACHED));
+        }
         listing
     }
+}
+
+fn gap(kind: Kind, node: &NodeName, problem: &str) -> String {
+    format!(
+        "{} may be missing or out of date for {node}, {problem}",
+        kind.plural()
+    )
 }

@@ -120,8 +120,16 @@ impl Overheard {
             body: body.to_vec(),
         };
         let mut events = self.events.lock();
-        // A patch carries the total count, so the latest stands for all.
-        events.retain(|(_, old)| !(is_patch && old.path == write.path));
+        if is_patch {
+            // A patch carries the total count, so the latest stands for all. It needs its event.
+            events.retain(|(_, old)| old.path != write.path);
+            let name = write.path.rsplit('/').next().unwrap_or_default().as_bytes();
+            let is_its_event =
+                |old: &EventWrite| !old.is_patch && memchr::memmem::find(&old.body, name).is_some();
+            let place = events.iter().position(|(_, old)| is_its_event(old));
+            let event = place.and_then(|place| events.remove(place));
+            events.extend(event);
+        }
         if events.len() >= MAX_EVENTS {
             events.pop_front();
         }

@@ -34,10 +34,15 @@ async fn the_login_opens_the_site_api_and_nothing_else_and_only_it_does() -> Res
         .await?;
     edge.bound_pod("till").await?;
     let (kubelet, site) = (edge.kubelet()?, technician(&edge)?);
+    // What the hub has not seen is not known to be absent.
+    let unseen = site.get("/api/v1/pods").await?;
+    assert!(unseen.header("warning").unwrap().contains("not cached"));
+    assert_eq!(site.code(&edge.path("pods/till")).await?, 503);
     kubelet
         .get("/api/v1/pods?fieldSelector=spec.nodeName%3Dtechnician")
         .await?
         .ok();
+    assert_eq!(site.code(&edge.path("pods/absent")).await?, 404);
     let token = edge.cluster.token(&edge.name, "app").await?;
     for client in [
         site.clone(),
@@ -148,6 +153,25 @@ async fn a_watch_goes_on_from_its_list_and_an_event_is_counted_up() -> Result<()
             )
             .await?
             .ok();
+    }
+    // A flood of other events does not part one that goes on from its reason.
+    for nth in 0..500 {
+        let mut other = event(&format!("other.{nth}"));
+        other["involvedObject"]["uid"] = json!("other");
+        kubelet
+            .call("POST", &edge.path("events"), &other)
+            .await?
+            .ok();
+        if nth % 100 == 0 {
+            kubelet
+                .call(
+                    "PATCH",
+                    &edge.path("events/till.online"),
+                    &json!({"count": 5}),
+                )
+                .await?
+                .ok();
+        }
     }
     let of_till = format!(
         "/api/v1/events?fieldSelector=involvedObject.uid%3D{}",

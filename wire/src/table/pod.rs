@@ -60,7 +60,12 @@ impl PodSummary {
             counted.extend(containers());
             word = containers().find_map(trouble).unwrap_or(word);
             if word == "Completed" && running > 0 {
-                word = if holds(pod, "Ready") { "Running" } else { "NotReady" }.into();
+                word = if holds(pod, "Ready") {
+                    "Running"
+                } else {
+                    "NotReady"
+                }
+                .into();
             }
         }
         if pod["metadata"]["deletionTimestamp"].is_string() {

@@ -231,6 +231,24 @@ fn a_token_that_expires_online_is_forgotten() {
 }
 
 #[test]
+fn records_of_site_access_and_the_kubelets_events_do_not_crowd_each_other_out() {
+    let outbox = cache().outbox;
+    let audit = |record, body: &str| outbox.queue_audit(record, "/", body.as_bytes());
+    let rounds = (0..1100).map(|_| {
+        (
+            audit(AuditRecord::Session, ""),
+            outbox.queue_event(false, "/", "", b""),
+        )
+    });
+    let (audits, events): (Vec<_>, Vec<_>) = rounds.unzip();
+    assert_eq!(audits, events);
+    assert_eq!(outbox.events().len(), 2000);
+    assert!(audit(AuditRecord::Overflow, "1") && audit(AuditRecord::Overflow, "2"));
+    let bodies = Vec::from_iter(outbox.events().into_iter().skip(2000).map(|(_, body)| body));
+    assert_eq!(bodies, [b"2"]);
+}
+
+#[test]
 fn a_full_event_queue_refuses_and_loses_nothing_that_it_took() {
     let cache = cache();
     let taken = (0..1100)

@@ -4,4 +4,4 @@ mod events;
 mod node;
 mod static_pods;
 
-pub(super) use self::node::{OwnNode, runtime_uid};
+pub(super) use self::node::{NOT_CACHED, OwnNode, runtime_uid};

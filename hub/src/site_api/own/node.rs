@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 use super::{events, static_pods};
 use crate::answer::Refusal;
-use crate::cache::{Cache, Identity, Lookup, Stored};
+use crate::cache::{Cache, Identity, Listing, Lookup, Stored};
 use crate::heartbeat::Renewal;
 use crate::pod_reports::Evicted;
 use crate::site_api::entry::aside;
@@ -25,6 +25,8 @@ use crate::site_api::marks::{Doubt, mark};
 use crate::site_api::overheard::Overheard;
 use crate::site_api::runtime::Runtime;
 
+/// Follows the name of a node that [lacks](OwnNode::lacks) its objects.
+pub(in crate::site_api) const NOT_CACHED: &str = "whose hub has not cached them";
 /// A kubelet that lives has renewed its lease by then.
 const FIRST_RENEWAL: Duration = Duration::from_secs(40);
 /// A runtime that hangs must not take the list of pods with it.
@@ -97,14 +99,23 @@ impl OwnNode {
         Ok(pods.into_values().collect())
     }
 
-    fn bound_pods(&self) -> BTreeMap<String, Value> {
+    /// Whether the kubelet has never read its objects of this kind through the hub.
+    pub fn lacks(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::Pod => self.kubelets_list().is_none(),
+            Kind::Node => self.find(kind, "", self.name.as_str()).is_none(),
+            _ => false,
+        }
+    }
+
+    fn kubelets_list(&self) -> Option<Listing> {
         let mut scope = target(Kind::Pod, "", "").scope();
         scope.fields = [FieldRule::equals("spec.nodeName", self.name.as_str())].into();
-        let Some(listing) = self
-            .cache
-            .views
-            .list(Identity::Node, &scope, &either(), None)
-        else {
+        (self.cache.views).list(Identity::Node, &scope, &either(), None)
+    }
+
+    fn bound_pods(&self) -> BTreeMap<String, Value> {
+        let Some(listing) = self.kubelets_list() else {
             return BTreeMap::new();
         };
         let (encoding, evicted) = (

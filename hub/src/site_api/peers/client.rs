@@ -26,6 +26,7 @@ use super::packing::MAX_PACKED;
 use crate::answer::Refusal;
 use crate::mesh::Link;
 use crate::pool::{SiteStatus, Surveyor};
+use crate::site_api::own::NOT_CACHED;
 use crate::site_api::session::{Input, Session};
 use crate::supervisor;
 
@@ -35,12 +36,14 @@ const TAKES_UP_WITHIN: Duration = Duration::from_millis(600);
 const UNHEARD_TAKES_UP_WITHIN: Duration = Duration::from_millis(200);
 const ANSWERS_WITHIN: Duration = Duration::from_secs(5);
 
+/// Each peer's latest answer, compressed.
+type LastAnswers = HashMap<(NodeName, Kind), (Instant, Bytes)>;
+
 pub(in crate::site_api) struct Peers {
     surveyor: Surveyor,
     site: watch::Receiver<SiteStatus>,
     knowledge: watch::Receiver<Option<Arc<Knowledge>>>,
-    /// Each peer's latest answer, compressed.
-    last: Arc<Mutex<HashMap<(NodeName, Kind), (Instant, Bytes)>>>,
+    last: Arc<Mutex<LastAnswers>>,
 }
 
 /// What has become of the question to one peer.
@@ -48,6 +51,7 @@ pub(in crate::site_api) struct Reply {
     pub peer: NodeName,
     pub addresses: Vec<IpAddr>,
     pub is_dead: bool,
+    pub refuses: bool,
     /// Its latest answer and that one's age, unless it has refused since.
     pub packed: Option<(Duration, Bytes)>,
     /// Why there is no new one.
@@ -90,18 +94,15 @@ impl Peers {
             } else {
                 TAKES_UP_WITHIN
             };
-            let problem = self
-                .ask(&peer, &link, kind, limit)
-                .await
-                .err()
-                .map(|it| explain(&it));
+            let failure = self.ask(&peer, &link, kind, limit).await.err();
             let last = self.last.lock().get(&(peer.clone(), kind)).cloned();
             Reply {
                 packed: last.map(|(at, packed)| (at.elapsed(), packed)),
                 addresses: link.addresses(),
                 peer,
                 is_dead,
-                problem,
+                refuses: (failure.as_ref()).is_some_and(|it| it.code() == Code::PermissionDenied),
+                problem: failure.as_ref().map(explain),
             }
         });
         join_all(asking).await
@@ -215,6 +216,7 @@ fn late() -> Status {
 fn explain(status: &Status) -> String {
     match status.code() {
         Code::Unimplemented => "whose hub is of an earlier release".into(),
+        Code::FailedPrecondition => NOT_CACHED.into(),
         Code::PermissionDenied => format!("whose hub refuses ({})", status.message()),
         _ => "whose hub does not answer".into(),
     }

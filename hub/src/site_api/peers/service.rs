@@ -51,6 +51,9 @@ impl Answers {
     async fn objects(self, kind: Kind, reach: Reach) -> Result<Objects, Status> {
         let _turn = self.turn.acquire().await;
         let mut objects = self.own.objects(kind).await.map_err(unavailable)?;
+        if self.own.lacks(kind) {
+            return Err(Status::failed_precondition("they are not cached"));
+        }
         let packed = aside(move || {
             if reach < Reach::Everything {
                 objects.iter_mut().for_each(|object| redact(kind, object));

@@ -67,6 +67,12 @@ impl Routes {
             Query::new(request, Kind::of(resource).ok_or_else(unserved)?, scope)
         };
         match &request.asks {
+            // `kubectl scale` 1.31 prints a warning, but no error of the get that it begins with.
+            ApiRequest::Get(target) if target.resource.api_version == "apps/v1" => {
+                let (code, status) = unserved().status();
+                let (status, why) = (body::whole(status.to_string()), [READ_ONLY.to_owned()]);
+                Ok(answer(Encoding::Json.media_type(), status, &why).with_status(code))
+            }
             ApiRequest::Get(target) => {
                 self.get(query(&target.resource, target.scope())?, target)
                     .await
