@@ -52,9 +52,14 @@ impl Directory {
     ) -> Result<Listing, Refusal> {
         let mut listing = Listing::default();
         let own = self.own.objects(kind).await?;
-        match own.iter().find(|object| key_of(object) == key) {
-            Some(object) => listing.add(object, None),
-            None => listing = self.list(kind).await?,
+        if let Some(object) = own.iter().find(|object| key_of(object) == key) {
+            listing.add(object, None);
+            return Ok(listing);
+        }
+        listing = self.list(kind).await?;
+        // A peer that was only slow has answered by the end of a second round.
+        if !listing.entries.contains_key(key) && !listing.warnings.is_empty() {
+            listing = self.list(kind).await?;
         }
         Ok(listing)
     }

@@ -31,7 +31,7 @@ use crate::site_api::session::{Input, Session};
 use crate::supervisor;
 
 /// Until a peer takes up a question. One that has may need longer for the answer.
-const TAKES_UP_WITHIN: Duration = Duration::from_millis(600);
+const TAKES_UP_WITHIN: Duration = Duration::from_millis(400);
 /// The same, for a peer that the pool has not heard lately.
 const UNHEARD_TAKES_UP_WITHIN: Duration = Duration::from_millis(200);
 const ANSWERS_WITHIN: Duration = Duration::from_secs(5);
