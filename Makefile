@@ -6,19 +6,28 @@ CARGO := env cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 TESTBED := $(TARGET)/debug/holdfast-testbed
 
+# Built-in drills that `long` runs, so that CI stays under an hour.
+SLOW_DRILLS := add-ons apiserver-restart autonomy-expires autonomy-without-pool clean-shutdown \
+	control-plane-away controller-manager-restart ctrl-down-pool-dark ctrl-restart dark-site-failover \
+	evicted-node-boots flapping-uplink flicker-restart hold-limit hung-hub leader-partition learner-uplink \
+	lost-node-returns node-partition node-partition-real peer-replaces-pod pool-autonomy-off pool-partition \
+	split-lan sticky-addresses very-slow-uplink voters-lost wrong-clock zero-toleration
+QUICK_DRILLS := $(filter-out $(SLOW_DRILLS),$(basename $(notdir $(wildcard testbed/drills/*.yaml))))
+
 .PHONY: manifests bench long drill test lint build setup
 
 # A tour of the policy table on a real control plane.
 drill: build
 	scripts/with-namespaces.sh $(TESTBED) drill
 
-# Every test and every drill. Real nodes need root.
+# Every test, and the quick drills. Real nodes need root.
 test: build
 	$(CARGO) test --workspace --locked --no-fail-fast --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/as-root.sh"]'
-	scripts/as-root.sh $(TESTBED) drill --all --html $(TARGET)/drills.html --junit $(TARGET)/drills.xml
+	scripts/as-root.sh $(TESTBED) drill $(QUICK_DRILLS) --html $(TARGET)/drills.html --junit $(TARGET)/drills.xml
 
 # Long drills and sweeps, which `test` leaves out.
 long: build
+	scripts/as-root.sh $(TESTBED) drill $(SLOW_DRILLS)
 	release=$$(scripts/build-release.sh) && HOLDFAST_TESTBED_RELEASE=$$release scripts/as-root.sh $(TESTBED) drill testbed/drills/long/upgrade.yaml
 	scripts/as-root.sh $(TESTBED) drill --production-timings testbed/drills/long/bad-links.yaml testbed/drills/long/slow-links.yaml
 	scripts/as-root.sh $(TESTBED) drill testbed/drills/long/flicker-after-hold.yaml

@@ -3,6 +3,8 @@ summary: At a round trip of 4 s, one node stays Ready and a cut-off one comes ba
 topology:
   nodes: 3
 steps:
+  # The first late answer has half a second to spare, which an API server lacks while drills start.
+  - wait 1 grace
   - slow edge-2 to 4s with 0% loss
   - cut edge-3
   - await edge-3 is delegated

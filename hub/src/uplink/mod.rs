@@ -8,6 +8,7 @@ mod driver;
 mod link;
 mod patience;
 mod probe;
+mod records;
 mod socket;
 mod state;
 mod tunnel;

@@ -13,10 +13,11 @@ use tokio::net::TcpStream;
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
+use super::records::Records;
 use super::window::ReceiveWindow;
 use crate::config::Server;
 
-/// Heartbeats and bookmarks, which cross even a link that drops large packets, come in less.
+/// Bookmarks and most heartbeats come in less.
 const FULL_PACKET: usize = 1000;
 /// So many bytes in full packets on one connection are a download.
 const DOWNLOAD: usize = 4 << 10;
@@ -73,6 +74,9 @@ pub(super) struct Socket {
     abandoned: Pin<Box<WaitForCancellationFutureOwned>>,
     /// Bytes since the last mark of a download.
     received: usize,
+    records: Records,
+    /// Whether a packet of those was full, which no lease's is, however near it comes.
+    has_full_packet: bool,
     window: ReceiveWindow,
     user_timeout: Duration,
 }
@@ -87,6 +91,8 @@ impl Socket {
             pulse,
             abandoned,
             received: 0,
+            records: Records::default(),
+            has_full_packet: false,
             user_timeout: Duration::ZERO,
         }
     }
@@ -100,10 +106,11 @@ impl Socket {
         Ok(())
     }
 
-    fn count(&mut self, bytes: usize) {
+    fn count(&mut self, bytes: &[u8]) {
         self.pulse.heard.set();
-        if bytes >= FULL_PACKET {
-            self.received += bytes;
+        self.has_full_packet |= self.records.end_within_one(bytes);
+        if bytes.len() >= FULL_PACKET {
+            self.received += bytes.len();
         }
         if self.received >= DOWNLOAD {
             let (received, timeouts) = (
@@ -112,7 +119,10 @@ impl Socket {
             );
             self.window.follow(&self.stream, received, &timeouts);
             self.pulse.downloaded.set();
-            self.route.downloaded.set();
+            // That excuses late probes, which a link that drops full packets must not be.
+            if std::mem::take(&mut self.has_full_packet) {
+                self.route.downloaded.set();
+            }
         }
     }
 
@@ -145,7 +155,7 @@ impl AsyncRead for Socket {
         let before = buffer.filled().len();
         ready!(self.live(context)?.poll_read(context, buffer))?;
         if buffer.filled().len() > before {
-            self.count(buffer.filled().len() - before);
+            self.count(&buffer.filled()[before..]);
         }
         Poll::Ready(Ok(()))
     }

@@ -172,6 +172,23 @@ async fn a_link_that_drops_large_packets_is_an_outage() -> Result<()> {
 }
 
 #[tokio::test]
+async fn answers_that_nearly_fill_a_packet_do_not_pass_for_a_download() -> Result<()> {
+    let edge = Edge::start("near-mtu").await?;
+    edge.config_map("small", json!({}), 700).await?;
+    let small = edge.path("configmaps/small");
+    assert!((1000..1250).contains(&edge.pod.get(&small).await?.body.len()));
+    (edge.cluster.limit(&edge.name, Limit::PacketBytes(1400))).await?;
+    // The large answer holds up only the kubelet's connection.
+    let kubelet = edge.kubelet()?;
+    let down = wait::until("the uplink to be found down", PATIENCE, || async {
+        edge.pod.get(&small).await?;
+        Ok((edge.status("/uplink").await? == "down").then_some(()))
+    });
+    tokio::join!(kubelet.get("/api/v1"), down).1?;
+    edge.finish().await
+}
+
+#[tokio::test]
 async fn a_list_that_outlasts_the_servers_time_limit_arrives_at_the_second_attempt() -> Result<()> {
     let edge = Edge::start("overlong").await?;
     let large = edge.config_map("large", json!({}), 900_000).await?;
