@@ -88,7 +88,7 @@ steps:
   - await on edge-5 in-container till kubectl get configmap settings -o jsonpath={.data.colour} | grep -x blue
   - check the pods on edge-3, edge-4 are kept
   - >-
-    await on edge-5 kubectl --kubeconfig /var/lib/holdfast/site.kubeconfig get nodes >/run/nodes 2>&1;
+    await on edge-5 kubectl --kubeconfig $(dirname $KUBECONFIG)/site.kubeconfig get nodes >/run/nodes 2>&1;
     grep 'Warning.*edge-1.*earlier release' /run/nodes; grep '^edge-1 *Unknown' /run/nodes; grep '^edge-2 *Ready' /run/nodes
 
   # From here on edge-1 and edge-3 are old, and the rest are new. Under the old controller, each
