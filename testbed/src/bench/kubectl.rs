@@ -9,7 +9,7 @@ use kube::api::ListParams;
 
 use super::objects::{Admin, NAME, PODS, for_each, pod};
 use super::{Bench, PATIENCE};
-use crate::{Cluster, NodeSpec, wait};
+use crate::{CLOUD, Cluster, NodeSpec, Process, wait};
 
 const NODES: usize = 10;
 const PODS_PER_NODE: usize = 110;
@@ -35,6 +35,8 @@ pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
     for name in &names {
         cluster.cut(name).await?;
     }
+    // Else it would spend the site's processors on holding the pods.
+    cluster.kill(CLOUD, Process::ApiServer).await?;
     let (asker, victim) = (&names[0], &names[NODES - 1]);
     wait::until("the site to be dark", PATIENCE, || async {
         Ok((cluster.hub_status(asker).await?["uplink"] == "down").then_some(()))
