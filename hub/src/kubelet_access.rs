@@ -1,6 +1,6 @@
 //! Keeps `kubelet.kubeconfig` and the node's credential in step with the kubelet's own files.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,13 +26,10 @@ pub(crate) struct KubeletAccess {
 impl KubeletAccess {
     pub(crate) fn new(
         state_dir: &Path,
-        mut listener: SocketAddr,
+        listener: SocketAddr,
         authority: &LocalAuthority,
         credential: Arc<NodeCredential>,
     ) -> Result<Self, rcgen::Error> {
-        if listener.ip().is_unspecified() {
-            listener.set_ip(Ipv4Addr::LOCALHOST.into());
-        }
         Ok(Self {
             file: state_dir.join("kubelet.kubeconfig"),
             listener,

@@ -66,8 +66,11 @@ impl Representation {
         form: Form::Whole,
     };
 
+    /// Whole objects in either encoding, protobuf first.
+    pub const EITHER: [Self; 2] = [Self::whole(Encoding::Protobuf), Self::JSON];
+
     /// Whole objects in `encoding`.
-    pub fn whole(encoding: Encoding) -> Self {
+    pub const fn whole(encoding: Encoding) -> Self {
         Self {
             encoding,
             form: Form::Whole,

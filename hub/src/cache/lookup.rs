@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use holdfast_wire::accept::{Encoding, Representation};
 use holdfast_wire::object::{self, TypeMeta};
-use holdfast_wire::request::{Scope, Target};
+use holdfast_wire::request::{Resource, Scope, Target};
+use holdfast_wire::selector::FieldRule;
 use jiff::Timestamp;
 
 use super::identity::Identity;
@@ -56,6 +57,20 @@ impl Views {
             after,
             narrowing,
         ))
+    }
+
+    /// The kubelet's own list of the pods on `node`.
+    pub(crate) fn pods_on(&self, node: &str) -> Option<Listing> {
+        let scope = Scope {
+            resource: Resource {
+                api_version: "v1".into(),
+                plural: "pods".into(),
+            },
+            namespace: String::new(),
+            labels: [].into(),
+            fields: [FieldRule::equals("spec.nodeName", node)].into(),
+        };
+        self.list(Identity::Node, &scope, &Representation::EITHER, None)
     }
 
     /// The newest sighting. Between equal versions, the order of `accepted` decides.

@@ -1,6 +1,6 @@
 //! Reads the kubelet's original kubeconfig, and renders the one that leads it to the hub.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -143,19 +143,33 @@ impl Kubeconfig {
                 keys.map(|key| embed(key, local_login.as_bytes()))
             }
         });
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "holdfast", "cluster": {
-                "server": format!("https://{listener}"),
-                "certificate-authority-data": STANDARD.encode(listener_ca),
-            }}],
-            "users": [{"name": "kubelet", "user": user}],
-            "contexts": [{"name": "holdfast", "context": {"cluster": "holdfast", "user": "kubelet"}}],
-            "current-context": "holdfast",
-        });
-        format!("{config:#}\n")
+        for_listener(listener, listener_ca, "holdfast", "kubelet", &user.into())
     }
+}
+
+/// A kubeconfig that leads `user` to one of the hub's own listeners, in the context `context`.
+pub(crate) fn for_listener(
+    mut listener: SocketAddr,
+    listener_ca: &str,
+    context: &str,
+    user: &str,
+    login: &serde_json::Value,
+) -> String {
+    if listener.ip().is_unspecified() {
+        listener.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": context, "cluster": {
+            "server": format!("https://{listener}"),
+            "certificate-authority-data": STANDARD.encode(listener_ca),
+        }}],
+        "users": [{"name": user, "user": login}],
+        "contexts": [{"name": context, "context": {"cluster": context, "user": user}}],
+        "current-context": context,
+    });
+    format!("{config:#}\n")
 }
 
 impl Login {

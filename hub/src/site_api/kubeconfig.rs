@@ -1,6 +1,6 @@
 //! Writes `site.kubeconfig`.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,16 +10,14 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use tower::BoxError;
 
+use crate::config::kubeconfig::for_listener;
 use crate::local_authority::LocalAuthority;
 use crate::{small_file, state_file, supervisor};
 
 const WRITE_AGAIN: Duration = Duration::from_secs(10);
 
 /// Writes the file at once or, if the disk refuses, as soon as it can.
-pub(crate) fn publish(state_dir: &Path, mut listener: SocketAddr, authority: Arc<LocalAuthority>) {
-    if listener.ip().is_unspecified() {
-        listener.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
+pub(crate) fn publish(state_dir: &Path, listener: SocketAddr, authority: Arc<LocalAuthority>) {
     let file: PathBuf = state_dir.join("site.kubeconfig");
     let attempt = move || write(&file, listener, &authority);
     let Err(cause) = attempt() else { return };
@@ -37,18 +35,8 @@ pub(crate) fn publish(state_dir: &Path, mut listener: SocketAddr, authority: Arc
 /// A file that is right already stays, as it must on a read-only disk.
 fn write(file: &Path, listener: SocketAddr, authority: &LocalAuthority) -> Result<(), BoxError> {
     let content = |login: &str| {
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "site", "cluster": {
-                "server": format!("https://{listener}"),
-                "certificate-authority-data": STANDARD.encode(&authority.certificate),
-            }}],
-            "users": [{"name": "site", "user": {"client-certificate-data": login, "client-key-data": login}}],
-            "contexts": [{"name": "site", "context": {"cluster": "site", "user": "site"}}],
-            "current-context": "site",
-        });
-        format!("{config:#}\n")
+        let login = json!({"client-certificate-data": login, "client-key-data": login});
+        for_listener(listener, &authority.certificate, "site", "site", &login)
     };
     let old = small_file::read(file).unwrap_or_default();
     let parsed: Value = serde_json::from_slice(&old).unwrap_or_default();

@@ -82,9 +82,11 @@ impl Overheard {
     }
 
     fn note_status(&self, kind: Kind, target: &Target, body: &[u8]) {
-        let either = [Encoding::Protobuf, Encoding::Json].map(Representation::whole);
         let is_of_status = memchr::memmem::find(body, br#""status":{"#).is_some();
-        let found = is_of_status.then(|| self.views.get(Identity::Node, target, &either));
+        let found = is_of_status.then(|| {
+            self.views
+                .get(Identity::Node, target, &Representation::EITHER)
+        });
         let Some(Lookup::Found {
             encoding,
             type_meta,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use holdfast_wire::accept::{Encoding, Form};
 use holdfast_wire::convert::convert;
-use holdfast_wire::object::{Object, TypeMeta};
+use holdfast_wire::object::Object;
 use holdfast_wire::table::Kind;
 use jiff::SignedDuration;
 
@@ -23,10 +23,7 @@ pub(super) fn list(views: &Views, router: &Router, kind: Kind) -> Listing {
     if kind == Kind::EndpointSlice {
         router.steer_all(&mut items);
     }
-    let type_meta = TypeMeta {
-        kind: kind.name().into(),
-        api_version: kind.api_version().into(),
-    };
+    let type_meta = kind.type_meta();
     let entry = |item: Item| {
         let bytes = &convert(&type_meta, item.object(), Encoding::Json)
             .ok()?

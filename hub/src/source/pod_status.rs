@@ -45,10 +45,11 @@ impl PodReporter {
     /// peer that was cut off earlier may hold an older state than the one that it is relative to.
     pub(super) fn read(&self, target: &Target, payload: &Payload) -> Option<(String, PodStatus)> {
         let (uid, patch) = parse(payload.bytes()?)?;
-        let accepted = [Encoding::Protobuf, Encoding::Json].map(Representation::whole);
         let Lookup::Found {
             encoding, object, ..
-        } = self.views.get(Identity::Node, target, &accepted)
+        } = self
+            .views
+            .get(Identity::Node, target, &Representation::EITHER)
         else {
             return Some((uid, patch));
         };

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{event, network, node, pod};
 use crate::json::text;
+use crate::object::TypeMeta;
 use crate::request::Resource;
 use crate::selector::{NAME_FIELD, NAMESPACE_FIELD};
 
@@ -65,6 +66,14 @@ impl Kind {
         match self {
             Self::EndpointSlice => "discovery.k8s.io/v1",
             _ => "v1",
+        }
+    }
+
+    /// The type of its objects.
+    pub fn type_meta(self) -> TypeMeta {
+        TypeMeta {
+            kind: self.name().into(),
+            api_version: self.api_version().into(),
         }
     }
 

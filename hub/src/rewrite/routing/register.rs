@@ -6,15 +6,13 @@ use std::sync::Arc;
 use holdfast_core::pool::NodeName;
 use holdfast_core::routing::{MAX_PODS, Port, Register, Resident};
 use holdfast_wire::Version;
-use holdfast_wire::accept::{Encoding, Representation};
+use holdfast_wire::accept::Encoding;
 use holdfast_wire::convert::convert;
 use holdfast_wire::object::{Object, TypeMeta};
-use holdfast_wire::request::{Resource, Scope};
-use holdfast_wire::selector::FieldRule;
 use k8s_openapi::api::core::v1::Pod;
 use serde::de::DeserializeOwned;
 
-use crate::cache::{Identity, Views};
+use crate::cache::Views;
 
 #[derive(Default)]
 pub(super) struct OwnPods {
@@ -43,17 +41,7 @@ impl OwnPods {
 
     /// `None` unless every pod can be listed, since one that is left out counts as gone.
     fn read(&mut self, views: &Views, node: &NodeName) -> Option<Register> {
-        let scope = Scope {
-            resource: Resource {
-                api_version: "v1".into(),
-                plural: "pods".into(),
-            },
-            namespace: String::new(),
-            labels: [].into(),
-            fields: [FieldRule::equals("spec.nodeName", node.as_str())].into(),
-        };
-        let accepted = [Encoding::Protobuf, Encoding::Json].map(Representation::whole);
-        let listing = views.list(Identity::Node, &scope, &accepted, None)?;
+        let listing = views.pods_on(node.as_str())?;
         let (encoding, mut before) = (
             listing.representation.encoding,
             std::mem::take(&mut self.read),

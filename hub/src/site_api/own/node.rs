@@ -8,16 +8,15 @@ use std::time::{Duration, Instant};
 use holdfast_core::pool::NodeName;
 use holdfast_wire::accept::{Encoding, Representation};
 use holdfast_wire::json::text;
-use holdfast_wire::object::{self, TypeMeta};
+use holdfast_wire::object;
 use holdfast_wire::request::{Resource, Target};
-use holdfast_wire::selector::FieldRule;
 use holdfast_wire::table::Kind;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{events, static_pods};
 use crate::answer::Refusal;
-use crate::cache::{Cache, Identity, Listing, Lookup, Stored};
+use crate::cache::{Cache, Identity, Lookup, Stored};
 use crate::heartbeat::Renewal;
 use crate::pod_reports::Evicted;
 use crate::site_api::entry::aside;
@@ -102,20 +101,14 @@ impl OwnNode {
     /// Whether the kubelet has never read its objects of this kind through the hub.
     pub fn lacks(&self, kind: Kind) -> bool {
         match kind {
-            Kind::Pod => self.kubelets_list().is_none(),
+            Kind::Pod => self.cache.views.pods_on(self.name.as_str()).is_none(),
             Kind::Node => self.find(kind, "", self.name.as_str()).is_none(),
             _ => false,
         }
     }
 
-    fn kubelets_list(&self) -> Option<Listing> {
-        let mut scope = target(Kind::Pod, "", "").scope();
-        scope.fields = [FieldRule::equals("spec.nodeName", self.name.as_str())].into();
-        (self.cache.views).list(Identity::Node, &scope, &either(), None)
-    }
-
     fn bound_pods(&self) -> BTreeMap<String, Value> {
-        let Some(listing) = self.kubelets_list() else {
+        let Some(listing) = self.cache.views.pods_on(self.name.as_str()) else {
             return BTreeMap::new();
         };
         let (encoding, evicted) = (
@@ -136,11 +129,7 @@ impl OwnNode {
     }
 
     fn current(&self, kind: Kind, key: &str, stored: &Stored, encoding: Encoding) -> Option<Value> {
-        let type_meta = TypeMeta {
-            kind: kind.name().into(),
-            api_version: kind.api_version().into(),
-        };
-        let mut object = stored.to_json(&type_meta, encoding)?;
+        let mut object = stored.to_json(&kind.type_meta(), encoding)?;
         object
             .get_mut("metadata")?
             .as_object_mut()?
@@ -150,7 +139,11 @@ impl OwnNode {
     }
 
     fn find(&self, kind: Kind, namespace: &str, name: &str) -> Option<(Stored, Encoding)> {
-        match (self.cache.views).get(Identity::Node, &target(kind, namespace, name), &either()) {
+        match (self.cache.views).get(
+            Identity::Node,
+            &target(kind, namespace, name),
+            &Representation::EITHER,
+        ) {
             Lookup::Found {
                 object, encoding, ..
             } => Some((object, encoding)),
@@ -170,10 +163,6 @@ impl OwnNode {
 pub(in crate::site_api) fn runtime_uid(pod: &Value) -> &str {
     let of_static = pod["metadata"]["annotations"][static_pods::MIRROR].as_str();
     of_static.unwrap_or(text(&pod["metadata"]["uid"]))
-}
-
-fn either() -> [Representation; 2] {
-    [Encoding::Protobuf, Encoding::Json].map(Representation::whole)
 }
 
 fn target(kind: Kind, namespace: &str, name: &str) -> Target {

@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 use holdfast_wire::Version;
 use holdfast_wire::accept::Encoding;
 use holdfast_wire::request::ListOptions;
-use holdfast_wire::watch::gone;
+use holdfast_wire::watch::{gone, initial_events_end};
 use http::StatusCode;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -80,7 +80,9 @@ impl Watches {
             },
         };
         let objects = Selected::new();
-        let bookmark = is_streaming_list.then(|| end_of_list(&query));
+        // No list has this version, so a client that goes on from it lists again.
+        let end_of_list = || initial_events_end(Encoding::Json, query.kind.type_meta(), 1);
+        let bookmark = is_streaming_list.then(end_of_list);
         let start = (Shown { digests, objects }, bookmark, Duration::ZERO);
         let directory = self.directory.clone();
         let frames = stream::unfold(start, move |(mut shown, bookmark, pause)| {
@@ -145,12 +147,4 @@ fn frame(change: &str, object: &[u8]) -> Vec<u8> {
         b"}\n",
     ]
     .concat()
-}
-
-/// No list has its version, so a client that goes on from it lists again.
-fn end_of_list(query: &Query) -> Vec<u8> {
-    let metadata =
-        json!({"resourceVersion": "1", "annotations": {"k8s.io/initial-events-end": "true"}});
-    let object = json!({"kind": query.kind.name(), "apiVersion": query.kind.api_version(), "metadata": metadata});
-    frame("BOOKMARK", object.to_string().as_bytes())
 }
