@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::allowance::Allowance;
 use super::kubelet::Kubelet;
 use super::seat::{Seat, Standing};
 use super::{
@@ -27,8 +28,12 @@ pub const PAUSE: Duration = Duration::from_secs(2);
 /// What a hub keeps on disk, so that its pool starts again with no cloud.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Saved {
-    pub(super) roster: Arc<Roster>,
+    /// `None` once the node has left its pool.
+    pub(super) roster: Option<Arc<Roster>>,
     pub(super) raft: RaftState,
+    /// The highest epoch and the highest round of the groups that the hub has left.
+    #[serde(default)]
+    pub(super) left: Option<Group>,
 }
 
 /// What the hub can do at the API server.
@@ -45,7 +50,7 @@ pub struct Access {
 /// Something for the driver to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Output {
-    /// Store this, or forget the pool, before sending any later [`Output::Raft`].
+    /// Store this before sending any later [`Output::Raft`].
     Save(Option<Saved>),
     /// Send a Raft message. It may be lost.
     Raft(NodeName, RaftMessage),
@@ -87,6 +92,9 @@ pub struct PoolHub {
     attentive: Option<(Moment, Moment)>,
     kubelet: Kubelet,
     seat: Option<Seat>,
+    left: Option<Group>,
+    has_spares: bool,
+    allowance: Allowance,
     outputs: VecDeque<Output>,
     nonces: fastrand::Rng,
     logger: slog::Logger,
@@ -103,9 +111,13 @@ impl PoolHub {
     ) -> Self {
         let mut nonces = fastrand::Rng::with_seed(seed);
         Self {
-            seat: saved
-                .and_then(|saved| Seat::new(now, &name, saved.roster, &saved.raft, logger.clone())),
+            left: saved.as_ref().and_then(|saved| saved.left),
+            seat: saved.and_then(|saved| {
+                Seat::new(now, &name, saved.roster?, &saved.raft, logger.clone())
+            }),
             name,
+            has_spares: false,
+            allowance: Allowance::default(),
             access: Access::default(),
             roster_doubted_since: None,
             attentive: None,
@@ -121,7 +133,7 @@ impl PoolHub {
         let since = self.attentive_since(now).unwrap_or(now);
         self.attentive = self.can_delegate().then_some((since, now));
         let standing = Standing {
-            cut_off: !self.access.uplink,
+            is_watchful: !self.access.uplink || self.has_spares,
             can_delegate: self.can_delegate(),
             wants_delegate: self.kubelet.proof(now).is_some_and(|p| p.wants_delegate),
             kubelet_dead: self.kubelet.is_dead(now),
@@ -145,6 +157,11 @@ impl PoolHub {
         self.access = access;
     }
 
+    /// The node has spare pods, or has none. They must start whether the pool has a leader or not.
+    pub fn handle_spares(&mut self, has_spares: bool) {
+        self.has_spares = has_spares;
+    }
+
     /// The cloud says which pool the node is in, if any.
     pub fn handle_roster(&mut self, now: Moment, roster: Option<Arc<Roster>>) {
         let roster = roster.filter(|roster| roster.member(&self.name).is_some());
@@ -152,12 +169,27 @@ impl PoolHub {
             return;
         }
         let previous = self.seat.take();
-        let fresh = RaftState::default();
-        self.seat = roster
-            .and_then(|roster| Seat::new(now, &self.name, roster, &fresh, self.logger.clone()));
+        if let Some(group) = previous.as_ref().map(|seat| seat.election.group()) {
+            let left = self.left.unwrap_or(group);
+            self.left = Some(Group {
+                epoch: left.epoch.max(group.epoch),
+                round: left.round.max(group.round),
+            });
+        }
+        self.seat = roster.and_then(|roster| {
+            // A restored etcd brings back old epochs, whose votes the hub has forgotten.
+            let been_there = self.left.filter(|left| roster.epoch() <= left.epoch);
+            let round = been_there.map_or(0, |left| left.round.saturating_add(1));
+            let fresh = RaftState::of_round(round);
+            Seat::new(now, &self.name, roster, &fresh, self.logger.clone())
+        });
         match &mut self.seat {
             Some(seat) => seat.succeed(now, previous),
-            None => self.outputs.push_back(Output::Save(None)),
+            None => self.outputs.push_back(Output::Save(Some(Saved {
+                roster: None,
+                raft: RaftState::default(),
+                left: self.left,
+            }))),
         }
     }
 
@@ -211,10 +243,13 @@ impl PoolHub {
         let Some(seat) = &mut self.seat else { return };
         match reply {
             Ok(answer) => {
-                let is_own_task = can_delegate && !seat.leaves_to_leader(now, from);
+                let has_room = self.allowance.has_room() || seat.election.leads();
+                let is_own_task = can_delegate && has_room && !seat.leaves_to_leader(now, from);
                 let peer = (seat.handle_answer(now, from, answer)).filter(|_| is_own_task);
-                let renewal = peer.and_then(|peer| peer.start_renewal(from));
-                self.outputs.extend(renewal.map(Output::Renew));
+                if let Some(renewal) = peer.and_then(|peer| peer.start_renewal(from)) {
+                    self.allowance.handle_started();
+                    self.outputs.push_back(Output::Renew(renewal));
+                }
             }
             Err(refusal) => {
                 if let Some(peer) = seat.peer(from) {
@@ -226,6 +261,7 @@ impl PoolHub {
 
     /// An [`Output::Renew`] has ended, with the write stored or not.
     pub fn handle_renewal_ended(&mut self, delegation: &Delegation, stored: bool) {
+        self.allowance.handle_ended(stored);
         if let Some(peer) = self
             .seat
             .as_mut()
@@ -252,7 +288,7 @@ impl PoolHub {
     /// The next thing to do.
     pub fn poll_output(&mut self) -> Option<Output> {
         if let Some(seat) = &mut self.seat {
-            seat.flush(&mut self.outputs);
+            seat.flush(self.left, &mut self.outputs);
         }
         self.outputs.pop_front()
     }
@@ -316,8 +352,8 @@ impl PoolHub {
         self.seat.as_ref()?.election.leader()
     }
 
-    /// The members that the pool has agreed are dead. A cut-off hub with no leader in reach goes
-    /// by its own calls.
+    /// The members that the pool has agreed are dead. With no leader in reach, a hub that is cut
+    /// off or has spares goes by its own calls.
     pub fn dead(&self) -> &[NodeName] {
         self.seat.as_ref().map_or(&[], |seat| &seat.dead)
     }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{NodeName, Roster};
 use crate::Moment;
 
@@ -10,7 +12,7 @@ use crate::Moment;
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Names one Raft group of a pool. A greater one replaces a lesser one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Group {
     /// The epoch of the roster that it was formed from.
     pub epoch: u64,

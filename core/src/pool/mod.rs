@@ -4,6 +4,7 @@
 //! a fresh proof of life and no uplink. Its calls assure the others that it does so. A connected
 //! hub calls the members that no leader vouches for, so that no lease depends on an election.
 
+mod allowance;
 mod contact;
 mod election;
 mod hub;

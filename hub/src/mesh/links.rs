@@ -3,24 +3,24 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use holdfast_core::pool::NodeName;
 use hyper_util::rt::TokioIo;
-use parking_lot::Mutex;
+use socket2::SockRef;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tonic::transport::{Channel, Endpoint};
-use tonic::{Code, Response, Status};
+use tonic::{Response, Status};
 
 use super::services::Caller;
-use super::tls::Tls;
+use super::tls::{HANDSHAKE_TIMEOUT, Tls};
 
 const IDLE: Duration = Duration::from_secs(30);
 const PING: Duration = Duration::from_secs(10);
@@ -29,6 +29,9 @@ const MAX_ADDRESSES: usize = 8;
 /// Shorter than the kernel's first repeat of a lost SYN plus the call's time-out, so that a peer
 /// that comes back is found by the next call.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(1500);
+/// The kernel ends a connection whose bytes go unacknowledged for this long, where it would else
+/// back off for minutes. A peer that is only slow keeps its connection: handshakes would slow it more.
+const UNACKNOWLEDGED_FOR: Duration = Duration::from_millis(1500);
 
 pub struct Links {
     tls: Tls,
@@ -42,7 +45,7 @@ pub struct Link {
     tls: TlsConnector,
     port: u16,
     addresses: watch::Sender<Vec<IpAddr>>,
-    channel: Mutex<Option<Channel>>,
+    channel: OnceLock<Channel>,
 }
 
 impl Links {
@@ -69,7 +72,7 @@ impl Links {
                     tls: Arc::new(tls).into(),
                     port: self.port,
                     addresses: watch::Sender::default(),
-                    channel: Mutex::default(),
+                    channel: OnceLock::new(),
                 })
             }
         };
@@ -104,10 +107,6 @@ impl Link {
         let result = timeout(patience, request).await.unwrap_or_else(late);
         if let Err(status) = &result {
             tracing::debug!(addresses = ?*self.addresses.borrow(), %status, "a peer did not answer");
-            if status.code() == Code::DeadlineExceeded {
-                // TCP would go on backing off on a connection whose other end is long gone.
-                self.channel.lock().take();
-            }
         }
         result.map(Response::into_inner)
     }
@@ -138,18 +137,20 @@ impl Link {
     pub fn own_channel(&self) -> Channel {
         let pinging = Endpoint::from_static(PEER).http2_keep_alive_interval(PING);
         // hyper counts a connection as idle once the answer has begun.
-        self.open(&pinging.keep_alive_timeout(PING).keep_alive_while_idle(true))
+        let pinging = pinging.keep_alive_timeout(PING).keep_alive_while_idle(true);
+        self.open(&pinging, None)
     }
 
     fn channel(&self) -> Channel {
-        let open = || self.open(&Endpoint::from_static(PEER));
-        self.channel.lock().get_or_insert_with(open).clone()
+        let open = || self.open(&Endpoint::from_static(PEER), Some(UNACKNOWLEDGED_FOR));
+        self.channel.get_or_init(open).clone()
     }
 
-    fn open(&self, endpoint: &Endpoint) -> Channel {
+    fn open(&self, endpoint: &Endpoint, user_timeout: Option<Duration>) -> Channel {
         let (tls, port, addresses) = (self.tls.clone(), self.port, self.addresses.subscribe());
-        let connector =
-            tower::service_fn(move |_| connect(tls.clone(), addresses.borrow().clone(), port));
+        let connector = tower::service_fn(move |_| {
+            connect(tls.clone(), addresses.borrow().clone(), port, user_timeout)
+        });
         endpoint.connect_with_connector_lazy(connector)
     }
 }
@@ -159,18 +160,20 @@ async fn connect(
     tls: TlsConnector,
     addresses: Vec<IpAddr>,
     port: u16,
+    user_timeout: Option<Duration>,
 ) -> io::Result<TokioIo<TlsStream<TcpStream>>> {
     if addresses.is_empty() {
         return Err(io::Error::other("the node has no internal address"));
     }
     let attempt = async |address: IpAddr| {
-        let stream = TcpStream::connect((address, port)).await?;
+        let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect((address, port))).await??;
         stream.set_nodelay(true)?;
-        tls.connect(address.into(), stream).await
+        SockRef::from(&stream).set_tcp_user_timeout(user_timeout)?;
+        timeout(HANDSHAKE_TIMEOUT, tls.connect(address.into(), stream)).await?
     };
     let attempts = addresses
         .into_iter()
         .map(|address| attempt(address).boxed());
-    let (stream, _) = timeout(CONNECT_TIMEOUT, futures::future::select_ok(attempts)).await??;
+    let (stream, _) = futures::future::select_ok(attempts).await?;
     Ok(TokioIo::new(stream))
 }

@@ -15,14 +15,13 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::services::{Caller, Services};
-use super::tls::Tls;
+use super::tls::{HANDSHAKE_TIMEOUT, Tls};
 use crate::identity::hub_node;
 use crate::supervisor;
 
 /// Room for every member of the largest pool to reconnect twice before the dead ones are reaped.
 const MAX_CONNECTIONS: usize = 384;
 const MAX_STREAMS: u32 = 16;
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 /// Opens the port. `[::]` means all addresses, also on a machine without IPv6.
@@ -99,7 +98,7 @@ async fn serve_connection(
         .timer(TokioTimer::new())
         .max_concurrent_streams(MAX_STREAMS)
         .keep_alive_interval(KEEP_ALIVE)
-        .keep_alive_timeout(HANDSHAKE_TIMEOUT * 2)
+        .keep_alive_timeout(HANDSHAKE_TIMEOUT)
         .serve_connection(TokioIo::new(stream), service)
         .await
         .map_err(io::Error::other)

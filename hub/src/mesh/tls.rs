@@ -4,6 +4,7 @@
 //! verifiers do not fit.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use holdfast_core::pool::NodeName;
 use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
@@ -19,6 +20,9 @@ use rustls::{
 };
 
 use crate::identity::{Certificate, Trust};
+
+/// Outlasts the call that opens the connection, so that a busy peer's handshake serves the next.
+pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Who this hub is, and whom it believes.
 #[derive(Clone)]

@@ -144,6 +144,9 @@ fn hub_races() -> Vec<Scenario> {
             (0, ClockError(0, 1)), (1, Cut(1)), (15, ClockError(0, 0)), (30, Heal(1)), (70, KillController), (74, StartController),
         ]),
         scenario("crash-loop", on_bad_links(compressed(3)), &Vec::from_iter(crash_loop(1, 0).chain([(15, Link(0, Errs))]))),
+        scenario("leader-leaves-and-returns-to-a-restored-roster", compressed(3), &[
+            (0, PowerOff(0)), (16, BackUpEtcd), (17, Move(1, Some(1))), (18, RestoreEtcd), (19, PowerOn(0)), (19, Move(1, Some(0))),
+        ]),
         scenario("leader-off-as-all-restart", compressed(3), &[(0, PowerOff(0)), (0, KillHub(1)), (0, KillHub(2)), (1, StartHub(1)), (1, StartHub(2))]),
     ]
 }

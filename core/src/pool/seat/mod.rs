@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::election::{Election, Spent};
 use super::roll::{FIRST_CONTACT, Peer};
 use super::rota::{Rounds, fan_out};
-use super::{NodeName, Output, RaftMessage, RaftState, Roster, Saved};
+use super::{Group, NodeName, Output, RaftMessage, RaftState, Roster, Saved};
 use crate::Moment;
 
 /// A hub that needs a delegate and has had no call for this long calls out itself, which tells
@@ -27,7 +27,8 @@ const LEADER_IS_LATE: Duration = Duration::from_millis(700);
 /// What the hub as a whole can do and needs, at one tick.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Standing {
-    pub cut_off: bool,
+    /// It acts on who is dead, and so cannot wait for a leader to say.
+    pub is_watchful: bool,
     pub can_delegate: bool,
     pub wants_delegate: bool,
     /// `None` while it is too early to say.
@@ -144,8 +145,7 @@ impl Seat {
         let same = self.reign.filter(|(seat, _)| Some(*seat) == leader);
         self.reign = same.or(leader.map(|seat| (seat, now)));
         (self.caretaker_since).take_if(|since| led || now.since(*since) >= CARETAKER_FOR);
-        // A cut-off hub routes by who is dead, so on the small side of a split it finds out itself.
-        let surveys = leads || (standing.cut_off && (!led || self.doubts_leader(now)));
+        let surveys = leads || (standing.is_watchful && (!led || self.doubts_leader(now)));
         self.surveying_since = surveys.then(|| self.surveying_since.unwrap_or(now));
         if let Some(since) = self.surveying_since {
             self.dead = self.found_dead(now, since, standing);
@@ -272,11 +272,12 @@ impl Seat {
     }
 
     /// Hands on what Raft has to store and to send, in that order.
-    pub fn flush(&mut self, outputs: &mut VecDeque<Output>) {
+    pub fn flush(&mut self, left: Option<Group>, outputs: &mut VecDeque<Output>) {
         if self.election.take_unsaved() | std::mem::take(&mut self.unsaved) {
             outputs.push_back(Output::Save(Some(Saved {
-                roster: self.roster.clone(),
+                roster: Some(self.roster.clone()),
                 raft: self.election.state(),
+                left,
             })));
         }
         let messages = self.election.take_messages();

@@ -75,7 +75,10 @@ fn a_new_roster_reaches_cut_off_members_through_their_peers() {
     site.publish(&roster(2, 5..8));
     site.run(10);
     assert_eq!(site.leaders(), [7]);
-    assert_eq!(site.hosts[5].saved.as_ref().unwrap().roster.epoch(), 2);
+    assert_eq!(
+        site.hosts[5].saved.clone().unwrap().roster.unwrap().epoch(),
+        2
+    );
 }
 
 #[test]
@@ -185,4 +188,30 @@ fn a_run_of_new_rosters_sets_off_no_calls_between_all_members() {
     );
     site.run(3);
     assert_eq!(site.leaders(), [0]);
+}
+
+#[test]
+fn a_hub_that_returns_to_an_epoch_that_it_left_cannot_vote_twice_in_a_term() {
+    for restarts in [false, true] {
+        let mut site = Site::settled(3);
+        let (left, _) = site.hosts[0].hub.term().unwrap();
+        site.hosts[0].hub.handle_roster(site.now, None);
+        site.tick();
+        if restarts {
+            site.restart(0);
+        }
+        site.publish(&roster(1, 0..3));
+        assert!(site.hosts[0].hub.term().unwrap().0 > left);
+        site.run(5);
+        assert_eq!(site.leaders().len(), 1);
+    }
+}
+
+#[test]
+fn a_connected_hub_with_spares_finds_the_leader_of_two_dead() {
+    let mut site = Site::settled(2);
+    site.hosts[1].hub.handle_spares(true);
+    site.hosts[0].powered = false;
+    site.run(9);
+    assert_eq!(site.hosts[1].hub.dead(), [name(0)]);
 }
