@@ -38,8 +38,9 @@ pub struct Admin {
     outstanding: Gauge,
     nodes: Family<[(&'static str, &'static str); 1], Gauge>,
     braked: Gauge,
-    /// Each pool, and whether its mesh is broken.
-    pools: Mutex<Vec<(String, bool)>>,
+    /// Each pool, whether its mesh is broken, and how many spares it lacks.
+    pools: Mutex<Vec<(String, bool, i32)>>,
+    missing_spares: Family<[(&'static str, String); 1], Gauge>,
     broken_meshes: Family<[(&'static str, String); 1], Gauge>,
 }
 
@@ -66,6 +67,12 @@ impl Admin {
             "mesh_broken",
             "Whether some hubs of a pool cannot reach each other",
             broken_meshes.clone(),
+        );
+        let missing_spares = Family::default();
+        registry.register(
+            "spares_missing",
+            "Spare pods that a pool's Deployments ask for, and that could not start now",
+            missing_spares.clone(),
         );
         registry.register(
             "webhook_certificate_expiry_timestamp_seconds",
@@ -124,6 +131,7 @@ impl Admin {
             braked,
             pools: Mutex::default(),
             broken_meshes,
+            missing_spares,
         }
     }
 
@@ -158,9 +166,16 @@ impl Admin {
             let mesh = pool.status.as_ref().and_then(|status| status.mesh.as_ref());
             mesh.is_some_and(|mesh| mesh.state == MeshState::Broken)
         };
+        let missing = |pool: &PoolView| {
+            let spares = pool
+                .status
+                .as_ref()
+                .and_then(|status| status.spares.as_ref());
+            spares.map_or(0, |spares| spares.wanted.saturating_sub(spares.waiting))
+        };
         let pools = model.pools.iter();
         *self.pools.lock() = pools
-            .map(|(name, pool)| (name.clone(), is_broken(pool)))
+            .map(|(name, pool)| (name.clone(), is_broken(pool), missing(pool)))
             .collect();
     }
 
@@ -188,10 +203,15 @@ impl Admin {
     fn metrics(&self) -> Response {
         let (mut text, pools) = (String::new(), self.pools.lock());
         self.broken_meshes.clear();
-        for (pool, is_broken) in pools.iter() {
+        self.missing_spares.clear();
+        for (pool, is_broken, missing) in pools.iter() {
+            let labels = [("pool", pool.clone())];
             self.broken_meshes
-                .get_or_create(&[("pool", pool.clone())])
+                .get_or_create(&labels)
                 .set((*is_broken).into());
+            self.missing_spares
+                .get_or_create(&labels)
+                .set((*missing).into());
         }
         match prometheus_client::encoding::text::encode(&mut text, &self.registry) {
             Ok(()) => respond(StatusCode::OK, OPEN_METRICS, text),

@@ -168,6 +168,15 @@ impl Lane {
         outcomes
     }
 
+    /// [`Self::collect`], for a lane whose writes make no Events.
+    pub fn collect_and_log(&mut self) {
+        for outcome in self.collect() {
+            if let Outcome::Log(line) = outcome {
+                tracing::info!("{line}");
+            }
+        }
+    }
+
     /// The objects whose last write was refused, each with the API server's words.
     pub fn refusals(&self) -> impl Iterator<Item = (&str, &str)> {
         let attempts = self.attempts.iter();

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use crate::election::{Election, LEASE_DURATION};
 use crate::engine::Engine;
 use crate::model::{Model, Purpose};
+use crate::site_leases::Steward;
+use crate::standby::Standby;
 use crate::{Connection, Error, guard, signer, site_dns};
 
 /// It gives up when what is left has not shrunk for this long. A node that has just returned needs
@@ -41,7 +43,15 @@ pub async fn uninstall(connection: Connection) -> Result<(), Error> {
         guard::remove(&client, &connection.namespace)
             .await
             .map_err(Error::Unfinished)?;
-        release(Engine::start(&client, Purpose::Uninstall, leadership)).await?;
+        let engine = Engine::start(&client, Purpose::Uninstall, leadership.clone());
+        let steward = Steward::start(
+            &client,
+            &connection.namespace,
+            leadership.clone(),
+            &engine.relists,
+        );
+        let standby = Standby::start(&client, leadership, &engine.relists);
+        release(engine, steward, standby).await?;
         site_dns::remove(&client).await.map_err(Error::Unfinished)?;
         (signer::remove(&client, &connection.namespace).await).map_err(Error::Unfinished)
     };
@@ -55,12 +65,22 @@ pub async fn uninstall(connection: Connection) -> Result<(), Error> {
     Ok(())
 }
 
-async fn release(mut engine: Engine) -> Result<(), Error> {
+async fn release(
+    mut engine: Engine,
+    mut steward: Steward,
+    mut standby: Standby,
+) -> Result<(), Error> {
+    let (mut leases, mut spares) = (
+        vec!["the site Leases".to_owned()],
+        vec!["the spares".to_owned()],
+    );
     let (mut fewest, mut progressed) = (usize::MAX, Instant::now());
     loop {
         let mut example = "the cluster cannot be listed".to_owned();
         if let Some(mut left) = engine.pass().await {
-            left.extend(waiting(&engine.model));
+            leases = steward.pass(&engine.model).unwrap_or(leases);
+            spares = standby.pass(&engine.model, engine.now()).unwrap_or(spares);
+            left.extend(waiting(&engine.model).chain(leases.iter().chain(&spares).cloned()));
             for request in crate::ipam::untaint_all(&engine.model) {
                 left.push(request.object.clone());
                 engine.corrections.offer(request);

@@ -6,6 +6,8 @@ pub mod policy;
 pub mod pool;
 pub mod readiness;
 pub mod routing;
+pub mod site_log;
+pub mod standby;
 mod time;
 pub mod uplink;
 

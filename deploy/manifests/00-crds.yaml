@@ -33,6 +33,9 @@ spec:
     - jsonPath: .status.mesh.state
       name: Mesh
       type: string
+    - jsonPath: .status.spares.summary
+      name: Spares
+      type: string
     - jsonPath: .status.ipam.used
       name: Used IPs
       priority: 1
@@ -372,11 +375,111 @@ spec:
                       type: boolean
                   type: object
                 type: array
+              outOfService:
+                description: The members that have the out-of-service taint.
+                items:
+                  type: string
+                nullable: true
+                type: array
               silent:
                 default: 0
                 description: How many are held although nobody at the site renews their leases.
                 format: int32
                 type: integer
+              siteLeases:
+                description: The Leases that the pool decides.
+                nullable: true
+                properties:
+                  grants:
+                    default: []
+                    description: The Namespaces, and the Leases that began in the cloud.
+                    items:
+                      description: One hand-over.
+                      properties:
+                        claim:
+                          default: ""
+                          description: Names the hand-over.
+                          type: string
+                        key:
+                          default: ""
+                          description: A Namespace's name, or a Lease's `namespace/name`.
+                          type: string
+                        returning:
+                          default: false
+                          description: The cloud wants it back.
+                          type: boolean
+                        seed:
+                          description: The Lease as it was handed over, in JSON.
+                          nullable: true
+                          type: string
+                      type: object
+                    type: array
+                  serial:
+                    default: 0
+                    description: Grows with each change.
+                    format: int64
+                    type: integer
+                  version:
+                    default: 0
+                    description: The format of this record.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                type: object
+              spares:
+                description: The spare pods, if any Deployment asks for some here.
+                nullable: true
+                properties:
+                  summary:
+                    default: ""
+                    description: Both, such as `1/2`.
+                    type: string
+                  waiting:
+                    default: 0
+                    description: How many of those could start now.
+                    format: int32
+                    type: integer
+                  wanted:
+                    default: 0
+                    description: How many its Deployments ask for.
+                    format: int32
+                    type: integer
+                type: object
+              tieBreak:
+                description: The cloud's vote in the log that decides them.
+                nullable: true
+                properties:
+                  entry:
+                    default: 0
+                    description: That entry's index.
+                    format: int64
+                    type: integer
+                  entryTerm:
+                    default: 0
+                    description: The term of the last entry that it has confirmed.
+                    format: int64
+                    type: integer
+                  generation:
+                    default: 0
+                    description: Grows when the log is founded, or goes on without a quorum.
+                    format: int64
+                    type: integer
+                  term:
+                    default: 0
+                    description: The latest Raft term that the cloud was asked in.
+                    format: int64
+                    type: integer
+                  version:
+                    default: 0
+                    description: The format of this record.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  vote:
+                    default: ""
+                    description: The node that it has backed in that term.
+                    type: string
+                type: object
             type: object
         required:
         - spec
@@ -689,3 +792,96 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: leasereports.holdfast.dev
+spec:
+  group: holdfast.dev
+  names:
+    kind: LeaseReport
+    plural: leasereports
+    singular: leasereport
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A pool's Leases, as one of its hubs last reported them. It has the pool's name.
+        properties:
+          spec:
+            description: >-
+              A pool's Leases, as one of its hubs last reported them. The controller copies
+              them from here.
+            properties:
+              generation:
+                description: That of the pool's log.
+                format: int64
+                type: integer
+              leases:
+                description: Its Leases.
+                items:
+                  description: One Lease of a report.
+                  properties:
+                    claim:
+                      default: ""
+                      description: The hand-over that it came by, or its UID at the site if it began there.
+                      type: string
+                    doubted:
+                      default: false
+                      description: It may have missed renewals, and so cannot go back to the cloud yet.
+                      type: boolean
+                    key:
+                      default: ""
+                      description: Its `namespace/name`.
+                      type: string
+                    object:
+                      default: ""
+                      description: The Lease, in JSON.
+                      type: string
+                  type: object
+                type: array
+              position:
+                description: The latest resource version at the site.
+                format: int64
+                type: integer
+              returned:
+                description: Those of them that it has given up again.
+                items:
+                  type: string
+                type: array
+              serial:
+                description: That of the `status.siteLeases` that the site goes by.
+                format: int64
+                type: integer
+              taken:
+                description: The claims that it has taken up.
+                items:
+                  type: string
+                type: array
+              version:
+                description: The format of this record.
+                format: uint32
+                minimum: 0.0
+                type: integer
+            required:
+            - generation
+            - leases
+            - position
+            - returned
+            - serial
+            - taken
+            - version
+            type: object
+        required:
+        - spec
+        title: LeaseReport
+        type: object
+        x-kubernetes-validations:
+        - message: a later report is there already
+          rule: >-
+            self.spec.generation > oldSelf.spec.generation || self.spec.generation ==
+            oldSelf.spec.generation && self.spec.position >= oldSelf.spec.position
+    served: true
+    storage: true

@@ -84,14 +84,21 @@ spec:
         'holdfast:hub:' + node.name == request.userInfo.username)
       reason: Forbidden
       message: a hub may report only to its own pool
-    - expression: "'holdfast:hub:' + variables.status.?leader.orValue('') == request.userInfo.username"
+    - expression: >-
+        variables.status.?leader == variables.oldStatus.?leader ||
+        'holdfast:hub:' + variables.status.?leader.orValue('') == request.userInfo.username
       reason: Forbidden
       message: a hub may name only its own node as status.leader
     - expression: >-
-        [variables.status, variables.oldStatus].all(status, status.all(field,
-        field == 'leader' || variables.status[?field] == variables.oldStatus[?field]))
+        variables.status.?tieBreak == variables.oldStatus.?tieBreak || has(variables.oldStatus.siteLeases) &&
+        'holdfast:hub:' + variables.status.?tieBreak.?vote.orValue('') == request.userInfo.username
       reason: Forbidden
-      message: a hub may change only status.leader
+      message: a hub may win status.tieBreak only for its own node, and only in a pool with site Leases
+    - expression: >-
+        [variables.status, variables.oldStatus].all(status, status.all(field,
+        field in ['leader', 'tieBreak'] || variables.status[?field] == variables.oldStatus[?field]))
+      reason: Forbidden
+      message: a hub may change only status.leader and status.tieBreak
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

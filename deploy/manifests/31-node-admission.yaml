@@ -20,7 +20,7 @@ spec:
       expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
   validations:
     - expression: >-
-        ['holdfast.dev/record', 'holdfast.dev/pool', 'holdfast.dev/lifted-tolerations',
+        ['holdfast.dev/record', 'holdfast.dev/pool', 'holdfast.dev/lifted-tolerations', 'holdfast.dev/spare-record',
         'holdfast.dev/autonomy', 'node.beta.openyurt.io/autonomy', 'apps.openyurt.io/binding',
         'node.openyurt.io/autonomy-duration'].all(key,
         variables.annotations[?key] == variables.oldAnnotations[?key])

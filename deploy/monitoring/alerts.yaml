@@ -43,6 +43,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The hubs of {{ $labels.pool }} cannot all reach each other, so a dead node there may keep its endpoints."
+      - alert: HoldfastSparesMissing
+        expr: max by (pool) (holdfast_ctrl_spares_missing) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pool }} lacks {{ $value }} spare pods, so a dead node there may not be replaced."
       - alert: HoldfastSiteDark
         expr: max(holdfast_ctrl_nodes{verdict="pool_disconnected"} and on (instance) holdfast_ctrl_leader == 1) > 0
         for: 15m
@@ -87,6 +93,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} does not hear a majority of its pool."
+      - alert: HoldfastSiteLeasesStalled
+        expr: holdfast_hub_site_leases_stalled == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} reaches no quorum for its pool's site Leases, so nobody there holds one."
       - alert: HoldfastCertificateExpiring
         expr: holdfast_hub_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         for: 1h

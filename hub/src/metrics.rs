@@ -85,7 +85,7 @@ fn labelled<'a>(
 
 /// Each with its name and its help.
 #[rustfmt::skip]
-fn gauges(status: &Status) -> [(&'static str, &'static str, i64); 16] {
+fn gauges(status: &Status) -> [(&'static str, &'static str, i64); 17] {
     let count = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
     let (cache, pool) = (&status.cache, &status.pool);
     [
@@ -104,6 +104,7 @@ fn gauges(status: &Status) -> [(&'static str, &'static str, i64); 16] {
         ("pool_unheard_members", "Members whose hubs do not answer this one", count(pool.unheard.len())),
         ("pool_has_leader", "Whether this hub knows a leader", pool.leader.is_some().into()),
         ("pool_leader", "Whether this hub leads", (pool.leader.as_ref() == Some(&status.node)).into()),
+        ("site_leases_stalled", "Whether the pool decides Leases and this hub knows no leader of their log", status.site_leases.as_ref().is_some_and(|log| log.leader.is_none()).into()),
         ("delegated_leases", "Peers whose leases this hub renews", count(pool.delegating_for.len())),
     ]
 }

@@ -18,6 +18,7 @@ use crate::pod_reports::{Briefed, Routing};
 pub use crate::pool::SiteStatus;
 use crate::settle::{self, Gate};
 use crate::site_api::Policy;
+use crate::site_log::{self, SiteLeases};
 use crate::uplink::Upstream;
 use crate::{briefing, mesh, pool, readiness, supervisor};
 
@@ -54,6 +55,9 @@ pub struct Site {
     pub(crate) hub_certificate_wait: watch::Receiver<crate::identity::Wait>,
     pub(crate) surveyor: pool::Surveyor,
     pub(crate) access: Policy,
+    pub(crate) leases: SiteLeases,
+    /// Takes whether the node has spare pods.
+    pub(crate) has_spares: watch::Sender<bool>,
 }
 
 /// The peer port, which answers nobody until it is opened.
@@ -129,7 +133,9 @@ pub(crate) async fn prepare(
 
     let tls = mesh::Tls::new(trust.clone(), hub_certificate.clone());
     let mut services = mesh::Services::default();
+    let has_spares = watch::Sender::default();
     let parts = pool::Parts {
+        has_spares: has_spares.subscribe(),
         node_name: settings.node_name.as_str().into(),
         state_dir: settings.state_dir.clone(),
         links: mesh::Links::new(tls.clone(), address.port()),
@@ -150,6 +156,15 @@ pub(crate) async fn prepare(
         surveyor: surveyor.clone(),
     };
     let briefed = briefing::start(parts, &mut services).await;
+    let parts = site_log::Parts {
+        node_name: settings.node_name.as_str().into(),
+        file: settings.state_dir.join("site-log"),
+        cloud: cloud.clone(),
+        uplink: upstream.state(),
+        site: status.clone(),
+        surveyor: surveyor.clone(),
+    };
+    let leases = site_log::start(parts, &mut services);
     let file = settings.state_dir.join("site-access");
     let access = Policy::start(file, cloud.clone(), status.clone()).await;
     let inputs = settle::Inputs {
@@ -169,6 +184,8 @@ pub(crate) async fn prepare(
         hub_certificate_wait,
         surveyor,
         access,
+        leases,
+        has_spares,
     };
     Ok((
         site,

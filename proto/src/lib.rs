@@ -5,6 +5,8 @@ pub mod ipam;
 pub mod names;
 pub mod node_addresses;
 pub mod node_pool;
+pub mod site_leases;
+pub mod spares;
 
 /// The gRPC service between the hubs of a pool.
 #[allow(missing_docs, reason = "generated code")]

@@ -111,3 +111,25 @@ pub const PODS_ADDRESS_V6: std::net::Ipv6Addr =
     std::net::Ipv6Addr::new(0xfd68, 0x6f6c, 0x6466, 0, 0, 0, 0, 1);
 /// Where other pods do, by default.
 pub const PODS_ADDRESS: std::net::Ipv4Addr = std::net::Ipv4Addr::new(169, 254, 2, 1);
+
+/// Label on a Lease or its Namespace: the pool that is to decide it.
+pub const SITE_LABEL: &str = "holdfast.dev/site";
+/// Annotation on a Lease or a Namespace: the controller's record of its hand-over to a pool.
+pub const SITE_CLAIM: &str = "holdfast.dev/site-claim";
+/// Finalizer on a Lease: its pool has yet to give it up.
+pub const SITE_FINALIZER: &str = "holdfast.dev/site-lease";
+
+/// Deployment annotation: how many spare pods it keeps in each pool where it has pods.
+pub const STANDBY: &str = "holdfast.dev/standby";
+/// Pod label: it is a spare in this pool.
+pub const SPARE_LABEL: &str = "holdfast.dev/spare";
+/// Pod annotation: what a spare stands in for.
+pub const SPARE_RECORD: &str = "holdfast.dev/spare-record";
+/// What a spare's name has after that of its Deployment.
+pub const SPARE_INFIX: &str = "-spare-";
+/// The ConfigMap that each container of a spare needs, and that never exists.
+pub const SPARE_GATE: &str = "holdfast-spare-is-waiting";
+/// The variable through which it needs that.
+pub const SPARE_GATE_VARIABLE: &str = "HOLDFAST_SPARE";
+/// The image that the kubelet is shown for a spare that has been stopped. No registry has it.
+pub const STOPPED_SPARE_IMAGE: &str = "holdfast.invalid/stopped-spare:1";

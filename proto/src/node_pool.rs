@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::evictions::EvictionNotice;
 use crate::ipam::{AddressCounts, Ipam};
+use crate::site_leases::{SiteLeases, TieBreak};
 
 /// The nodes of one site, which share a LAN and vouch for each other.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +26,7 @@ use crate::ipam::{AddressCounts, Ipam};
     printcolumn = r#"{"name":"Lost","type":"integer","jsonPath":".status.lost"}"#,
     printcolumn = r#"{"name":"Leader","type":"string","jsonPath":".status.leader"}"#,
     printcolumn = r#"{"name":"Mesh","type":"string","jsonPath":".status.mesh.state"}"#,
+    printcolumn = r#"{"name":"Spares","type":"string","jsonPath":".status.spares.summary"}"#,
     printcolumn = r#"{"name":"Used IPs","type":"integer","jsonPath":".status.ipam.used","priority":1}"#,
     printcolumn = r#"{"name":"Warm IPs","type":"integer","jsonPath":".status.ipam.warm","priority":1}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
@@ -158,6 +160,30 @@ pub struct NodePoolStatus {
     /// Whether the members' hubs can reach each other.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mesh: Option<Mesh>,
+    /// The members that have the out-of-service taint.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub out_of_service: Option<Vec<String>>,
+    /// The Leases that the pool decides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site_leases: Option<SiteLeases>,
+    /// The cloud's vote in the log that decides them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tie_break: Option<TieBreak>,
+    /// The spare pods, if any Deployment asks for some here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spares: Option<SpareCounts>,
+}
+
+/// A pool's spare pods.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SpareCounts {
+    /// How many its Deployments ask for.
+    pub wanted: i32,
+    /// How many of those could start now.
+    pub waiting: i32,
+    /// Both, such as `1/2`.
+    pub summary: String,
 }
 
 /// Who cannot hear whom. A member is a witness only against those that it could hear.

@@ -3,3 +3,4 @@
 pub mod addresses;
 pub mod eviction;
 pub mod fleet;
+pub mod leases;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser};
-use holdfast_sim::{addresses, eviction, fleet};
+use holdfast_sim::{addresses, eviction, fleet, leases};
 
 /// Checks Holdfast's promises on virtual time.
 #[derive(Parser)]
@@ -33,6 +33,14 @@ enum Command {
         /// Put in a defect that the checks should find.
         #[arg(long)]
         plant: Option<addresses::Mistake>,
+    },
+    /// No site Lease with two holders, and a linearizable history.
+    Leases {
+        #[command(flatten)]
+        seeds: Seeds,
+        /// Put in a defect that the checks should find.
+        #[arg(long)]
+        plant: Option<leases::Plant>,
     },
     /// No pod turns unready when every pool goes dark at once.
     Fleet {
@@ -81,7 +89,8 @@ fn main() -> ExitCode {
                 None => eviction::run(seed, plant, trace),
             })
         }
-        Command::Addresses { seeds, plant } => run_addresses(&seeds, plant),
+        Command::Addresses { seeds, plant } => run_each(&seeds, |seed| addresses::run(seed, plant)),
+        Command::Leases { seeds, plant } => run_each(&seeds, |seed| leases::run(seed, plant)),
         Command::Fleet { nodes, rate } => {
             let outcome = fleet::run(nodes, rate);
             println!("{outcome:#?}");
@@ -117,10 +126,13 @@ fn run_eviction(
 }
 
 /// Says how many seeds failed.
-fn run_addresses(seeds: &Seeds, plant: Option<addresses::Mistake>) -> u64 {
+fn run_each(
+    seeds: &Seeds,
+    run: impl Fn(u64) -> (Vec<String>, Result<(), addresses::Violation>),
+) -> u64 {
     let (mut passed, mut failed) = (0, 0);
     for seed in seeds.range() {
-        let (history, outcome) = addresses::run(seed, plant);
+        let (history, outcome) = run(seed);
         if seeds.seed.is_some() {
             println!("{}", history.join("\n"));
         }

@@ -15,6 +15,9 @@ use crate::tools::{self, output_of};
 /// A shell and the usual commands. It is the sandbox image too.
 pub(crate) const BUSYBOX: &str = "holdfast.local/busybox:1";
 
+/// A real client-go elector. It is large, so only the nodes that need it get it.
+pub(crate) const SCHEDULER: &str = "holdfast.local/kube-scheduler:1";
+
 /// Returns an archive, in the format of `docker save`, of [`BUSYBOX`] and of one image
 /// `holdfast.local/<name>:1` for each program, which is busybox with that program in `/bin`.
 pub(crate) fn build(programs: &[(&str, PathBuf)]) -> Result<Vec<u8>> {

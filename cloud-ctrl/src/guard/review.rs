@@ -15,6 +15,7 @@ use serde_json::json;
 use super::Guard;
 use crate::listener::{Response, respond};
 use crate::reconcile::wording::explain;
+use crate::view::is_name;
 use crate::view::node::{NodeView, OUT_OF_SERVICE_TAINT};
 use crate::view::pod::PodView;
 
@@ -31,6 +32,7 @@ pub async fn answer(guard: &Guard, request: http::Request<Incoming>) -> Response
     });
     let request: Option<AdmissionRequest<_>> = review.and_then(|review| review.try_into().ok());
     let is_of_node = |it: &AdmissionRequest<_>| it.resource.resource == "nodes";
+    // The names go into a request that is made with the controller's rights.
     let is_named = |it: &AdmissionRequest<_>| {
         is_name(&it.name) && (is_of_node(it) || it.namespace.as_deref().is_some_and(is_name))
     };
@@ -57,14 +59,6 @@ pub async fn answer(guard: &Guard, request: http::Request<Incoming>) -> Response
     }
     let review = json!(response.into_review());
     respond(StatusCode::OK, "application/json", review.to_string())
-}
-
-/// The names go into a request that is made with the controller's rights.
-fn is_name(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.')
 }
 
 /// A controller manager that thaws has seen no renewal for a while, and would make every pod unready.

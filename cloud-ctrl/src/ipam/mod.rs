@@ -1,24 +1,24 @@
 //! Grants addresses: runs the core's plan against the model, and sends what it asks for.
 
-mod records;
 mod requests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use holdfast_core::ipam::{Member, Snapshot, Write, plan};
+use holdfast_core::ipam::{Member, Record, Snapshot, Write, plan};
 use holdfast_core::policy::NodeReady;
+use holdfast_proto::node_addresses::NodeAddresses;
 use k8s_openapi::api::core::v1::Node;
-use kube::{Api, Client};
-use tokio::sync::watch;
+use kube::runtime::watcher::Config;
+use kube::{Api, Client, ResourceExt};
 use tokio::task::JoinSet;
 
-use self::records::Records;
 use crate::dispatch::Lane;
 use crate::election::Leadership;
 use crate::following::Relists;
+use crate::mirror::{self, Mirror};
 use crate::model::Model;
-use crate::reconcile::{Outcome, Request};
+use crate::reconcile::Request;
 
 /// With no news from hubs and nothing to send, changes of nodes and pools are looked for this often.
 const IDLE_PAUSE: Duration = Duration::from_secs(1);
@@ -35,7 +35,8 @@ pub fn untaint_all(model: &Model) -> Vec<Request> {
 pub struct Grantor {
     nodes: Api<Node>,
     leadership: Leadership,
-    records: watch::Receiver<Option<Records>>,
+    /// Each with its resourceVersion, by node.
+    records: Mirror<(String, Record)>,
     lane: Lane,
     /// Each yields a node and its record's version if, after that version was read, the Node was gone.
     lookups: JoinSet<Option<(String, String)>>,
@@ -49,7 +50,9 @@ impl Grantor {
     pub fn start(client: &Client, leadership: Leadership, relists: &Relists) -> Self {
         Self {
             nodes: Api::all(client.clone()),
-            records: records::start(client.clone(), relists),
+            records: mirror::start(client, Config::default(), relists, |it: NodeAddresses| {
+                Some((it.resource_version().unwrap_or_default(), (&it).into()))
+            }),
             lane: Lane::new(client.clone(), leadership.clone(), Duration::from_secs(5)),
             leadership,
             lookups: JoinSet::new(),
@@ -62,11 +65,7 @@ impl Grantor {
 
     /// Sends what is wanted now. It does not wait for anything.
     pub fn pass(&mut self, model: &Model) {
-        for outcome in self.lane.collect() {
-            if let Outcome::Log(line) = outcome {
-                tracing::info!("{line}");
-            }
-        }
+        self.lane.collect_and_log();
         while let Some(answer) = self.lookups.try_join_next() {
             self.gone.extend(answer.ok().flatten());
         }
@@ -110,7 +109,7 @@ impl Grantor {
     fn snapshot(
         &mut self,
         model: &Model,
-        records: Records,
+        records: BTreeMap<String, (String, Record)>,
     ) -> (Snapshot, BTreeMap<String, String>) {
         let mut snapshot = Snapshot::default();
         let mut invalid = BTreeSet::new();

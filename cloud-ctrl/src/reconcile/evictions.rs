@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 
-use super::{Request, Verb};
+use super::pools::status_patch;
+use super::request::Request;
 use crate::model::Model;
 
 /// The writes that would bring the notices up to date, as far as `sign` can sign yet.
@@ -26,9 +27,7 @@ pub fn notices(
             _ if status.connected == 0 => return None,
             _ => Some(sign(&Statement::new(Time(Timestamp::now()), wanted))?),
         };
-        let path = format!("/apis/holdfast.dev/v1alpha1/nodepools/{name}");
-        let body = json!({"status": {"evictions": notice}});
-        Some(Request::new(Verb::MergePatch, path, &pool.version, body).on("/status"))
+        Some(status_patch(name, pool, json!({"evictions": notice})))
     });
     writes.collect()
 }

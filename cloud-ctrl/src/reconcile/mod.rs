@@ -14,6 +14,7 @@ use holdfast_core::Moment;
 
 pub use self::evictions::notices;
 pub use self::leases::renewals;
+pub use self::pools::status_patch;
 pub use self::request::{Outcome, Request, Verb, node_at, pod_at};
 use crate::model::Model;
 

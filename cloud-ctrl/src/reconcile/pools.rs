@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use holdfast_core::Moment;
-use holdfast_core::policy::{Candidate, Hold, Verdict, choose_voters};
+use holdfast_core::policy::{Candidate, Hold, Loss, Verdict, choose_voters};
 use holdfast_proto::names::{HUB_USER_PREFIX, LEASE_NAMESPACE};
 use holdfast_proto::node_pool::{NodePoolStatus, PoolMember};
 use jiff::Timestamp;
@@ -75,12 +75,20 @@ fn grants(
 ) -> impl Iterator<Item = Request> {
     let name = format!("{GRANT_PREFIX}{pool_name}");
     let nodes: Vec<&str> = members.iter().map(|member| member.name).collect();
-    let rules = json!([{
+    let leases = json!({
         "apiGroups": ["coordination.k8s.io"],
         "resources": ["leases"],
         "resourceNames": nodes,
         "verbs": ["get", "patch"],
-    }]);
+    });
+    let report = json!({
+        "apiGroups": ["holdfast.dev"],
+        "resources": ["leasereports"],
+        "resourceNames": [pool_name],
+        "verbs": ["patch"],
+    });
+    let has_report = (pool.status.as_ref()).is_some_and(|status| status.site_leases.is_some());
+    let rules = Value::from_iter([leases].into_iter().chain(has_report.then_some(report)));
     let user = |node| json!({"apiGroup": RBAC, "kind": "User", "name": format!("{HUB_USER_PREFIX}{node}")});
     let subjects: Value = nodes.iter().map(user).collect();
 
@@ -137,12 +145,19 @@ fn reporting(model: &Model, now: Moment, name: &str, members: &[Member]) -> Opti
     let mut body = json!({"status": new});
     body["status"]["leader"] = json!(new.leader);
     body["status"]["mesh"] = json!(new.mesh);
+    body["status"]["outOfService"] = json!(new.out_of_service);
+    Some(status_patch(name, pool, body["status"].take()).telling(log))
+}
+
+pub fn status_patch(name: &str, pool: &PoolView, status: Value) -> Request {
     let path = format!("/apis/holdfast.dev/v1alpha1/nodepools/{name}");
-    Some(
-        Request::new(Verb::MergePatch, path, &pool.version, body)
-            .on("/status")
-            .telling(log),
+    Request::new(
+        Verb::MergePatch,
+        path,
+        &pool.version,
+        json!({"status": status}),
     )
+    .on("/status")
 }
 
 fn status(old: &NodePoolStatus, members: &[Member]) -> NodePoolStatus {
@@ -169,6 +184,9 @@ fn status(old: &NodePoolStatus, members: &[Member]) -> NodePoolStatus {
         ipam: old.ipam,
         evictions: old.evictions.clone(),
         mesh: old.mesh.clone(),
+        site_leases: old.site_leases.clone(),
+        tie_break: old.tie_break.clone(),
+        spares: old.spares.clone(),
         ..NodePoolStatus::default()
     };
     if new.nodes != old.nodes {
@@ -186,6 +204,9 @@ fn status(old: &NodePoolStatus, members: &[Member]) -> NodePoolStatus {
             Verdict::Held(_) => new.silent += 1,
             Verdict::Lost(_) => new.lost += 1,
             Verdict::Undecided | Verdict::Unmanaged => {}
+        }
+        if member.verdict == Verdict::Lost(Loss::OutOfService) {
+            (new.out_of_service.get_or_insert_default()).push(member.name.to_owned());
         }
         if !member.is_gone() && old.leader.as_deref() == Some(member.name) {
             new.leader = old.leader.clone();

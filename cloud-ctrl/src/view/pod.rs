@@ -5,7 +5,7 @@ use holdfast_proto::names::LIFTED_TOLERATIONS;
 use k8s_openapi::api::core::v1 as core;
 
 use super::node::{NOT_READY_TAINT, UNREACHABLE_TAINT};
-use super::{annotation, record, version};
+use super::{annotation, controller, record, version};
 
 pub struct PodView {
     pub uid: String,
@@ -13,6 +13,10 @@ pub struct PodView {
     pub version: String,
     pub state: PodState,
     pub departure: Departure,
+    /// Its ReplicaSet's name.
+    pub replica_set: Option<Box<str>>,
+    /// In Unix seconds.
+    pub created: i64,
     /// Where each of the state's tolerations is in the pod's whole list.
     pub positions: Vec<usize>,
     pub has_tolerations: bool,
@@ -80,6 +84,8 @@ impl From<core::Pod> for PodView {
                 },
             },
             departure,
+            replica_set: controller(&metadata, "ReplicaSet").map(|it| it.name.as_str().into()),
+            created: (metadata.creation_timestamp.as_ref()).map_or(0, |it| it.0.as_second()),
             uid: metadata.uid.unwrap_or_default(),
             positions,
             has_tolerations: !all.is_empty(),

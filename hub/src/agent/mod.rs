@@ -27,13 +27,13 @@ use crate::local_authority::LocalAuthority;
 use crate::metrics::Metrics;
 use crate::node_credential::NodeCredential;
 use crate::proxy::Proxy;
-use crate::rewrite::{Evictions, Overlay, Rewriters, Router};
+use crate::rewrite::{Evictions, Overlay, Rewriters, Router, Spares};
 use crate::site_api::{self, SiteApi};
 use crate::source::{self, OwnLease, Sources};
 use crate::store::{KeyLocation, Owner, Saver, Store};
 use crate::threads::{Pulse, Threads};
 use crate::uplink::{Uplink, Upstream};
-use crate::{heartbeat, site, supervisor, systemd};
+use crate::{heartbeat, site, standby, supervisor, systemd};
 
 const MAX_VIEWS: usize = 10_000;
 const LAST_SAVE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -64,11 +64,9 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         pool_end,
     );
     let (site, mut peer_port) = threads.pool.adopt_async(site).await?;
-    let knowledge = site.routing.knowledge.clone();
-    let router = threads
-        .pods
-        .adopt(|| Router::start(cache.views.clone(), knowledge, site.briefed.clone()));
-    let router = Arc::new(router);
+    let (knowledge, briefed) = (site.routing.knowledge.clone(), site.briefed.clone());
+    let router = || Router::start(cache.views.clone(), knowledge, site.status.clone(), briefed);
+    let router = Arc::new(threads.pods.adopt(router));
     let parts = site_api::Parts {
         node_name: credential.node_name().into(),
         runtime_socket: config.runtime_socket.clone(),
@@ -227,6 +225,7 @@ fn start_proxy(
             ),
             gate: hub.site.gate.clone(),
             site: hub.site_api.clone(),
+            site_leases: hub.site.leases.clone(),
             patches: hub.site.routing.patches.clone(),
             credential: hub.credential.clone(),
             authority: local.authority,
@@ -236,10 +235,30 @@ fn start_proxy(
             overlay: local.overlay.map(Arc::new),
             router: hub.router.clone(),
             evictions: Evictions::new(hub.site.briefed.evicted.clone()),
+            spares: start_spares(hub),
+            site_leases: hub.site.leases.clone(),
         },
         metrics,
     });
     Arc::new(move |arrival, body| Box::pin(proxy.clone().serve(arrival, body)))
+}
+
+fn start_spares(hub: &Observer) -> Spares {
+    let (node_name, views) = (hub.credential.node_name(), &hub.cache.views);
+    let stages = standby::start(standby::Parts {
+        node_name: node_name.into(),
+        file: hub.state_dir.join("spares"),
+        views: views.clone(),
+        site: hub.site.status.clone(),
+        knowledge: hub.site.routing.knowledge.clone(),
+        registers: hub.site.briefed.registers.clone(),
+        has_spares: hub.site.has_spares.clone(),
+    });
+    Spares {
+        node_name: node_name.into(),
+        views: views.clone(),
+        stages,
+    }
 }
 
 /// Also writes the kubeconfigs that lead to it, and keeps the kubelet's current.

@@ -6,6 +6,7 @@
 mod content;
 mod item;
 mod refusal;
+pub(crate) mod site_leases;
 
 pub(crate) use self::content::{Answer, Chunk, Content, Events, Frames, Origin, Page, Single};
 pub(crate) use self::item::{Frame, Item, Member, Notice};

@@ -115,6 +115,23 @@ impl Credentials {
         latest.map(|grant| grant.token.clone())
     }
 
+    /// The service accounts of this node's pods, each with its namespace.
+    pub(crate) fn own_accounts(&self) -> HashSet<(Identity, String)> {
+        let account = |token: &Token| {
+            let user = token.user.as_ref().filter(|_| token.issued_here)?;
+            let (namespace, _) = user
+                .strip_prefix("system:serviceaccount:")?
+                .split_once(':')?;
+            Some((token.identity, namespace.to_owned()))
+        };
+        self.known
+            .lock()
+            .tokens
+            .values()
+            .filter_map(account)
+            .collect()
+    }
+
     /// What to call an identity in a log.
     pub(crate) fn name_of(&self, identity: Identity) -> String {
         if identity == Identity::Node {

@@ -19,6 +19,7 @@ use crate::rewrite::Router;
 use crate::settle::OutageStatus;
 use crate::site::{Site, SiteStatus};
 use crate::site_api::SiteApi;
+use crate::site_log::LogStatus;
 use crate::uplink::{Uplink, Upstream};
 
 /// The Node conditions that the hub reports.
@@ -62,6 +63,9 @@ pub(crate) struct Status {
     pub(crate) serves_pods: bool,
     pub(crate) cache: CacheStatus,
     pub(crate) pool: SiteStatus,
+    /// There while the pool decides any Lease.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) site_leases: Option<LogStatus>,
     pub(crate) gates: Vec<Gate>,
     /// Null unless the pool hands out addresses.
     pub(crate) addresses: Value,
@@ -147,6 +151,7 @@ impl Observer {
             serves_pods: serving_certificate.is_some(),
             serving_certificate,
             cache,
+            site_leases: self.site.leases.status.borrow().clone(),
             pool: self.site.status.borrow().clone(),
             gates,
             routing: serde_json::to_value(self.router.status()).unwrap_or_default(),

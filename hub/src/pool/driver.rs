@@ -37,6 +37,7 @@ pub struct Parts {
     pub uplink: watch::Receiver<Uplink>,
     /// Down for as long as endpoints come from the cache, and so need what the site knows.
     pub settled_uplink: watch::Receiver<Uplink>,
+    pub has_spares: watch::Receiver<bool>,
 }
 
 pub struct Driver {
@@ -53,6 +54,7 @@ pub struct Driver {
     cloud: Cloud,
     uplink: watch::Receiver<Uplink>,
     settled_uplink: watch::Receiver<Uplink>,
+    has_spares: watch::Receiver<bool>,
     status: watch::Sender<SiteStatus>,
 }
 
@@ -76,6 +78,7 @@ impl Driver {
             cloud: parts.cloud,
             uplink: parts.uplink,
             settled_uplink: parts.settled_uplink,
+            has_spares: parts.has_spares,
             status: watch::Sender::default(),
         };
         (inbox, driver)
@@ -97,6 +100,7 @@ impl Driver {
             tokio::select! {
                 _ = ticks.tick() => {
                     self.read_cloud();
+                    self.hub.handle_spares(*self.has_spares.borrow());
                     self.hub.handle_tick(self.now());
                     self.publish(&heartbeat.testimony);
                     self.spread_reports();

@@ -5,20 +5,26 @@ mod gathering;
 mod overlay;
 mod proxied;
 mod routing;
+mod site_leases;
+mod spares;
 
 use std::sync::Arc;
 
 pub(crate) use self::evictions::Evictions;
 pub(crate) use self::overlay::Overlay;
 pub(crate) use self::routing::Router;
+pub(crate) use self::spares::Spares;
 use crate::answer::{Answer, Content, Refusal};
 use crate::request::Request;
+use crate::site_log::SiteLeases;
 
 pub(crate) struct Rewriters {
     /// `None` if pods are not led to the hub.
     pub(crate) overlay: Option<Arc<Overlay>>,
     pub(crate) router: Arc<Router>,
     pub(crate) evictions: Evictions,
+    pub(crate) spares: Spares,
+    pub(crate) site_leases: SiteLeases,
 }
 
 impl Rewriters {
@@ -30,6 +36,11 @@ impl Rewriters {
         if request.caller.is_technician() {
             return Ok(answer);
         }
+        let is_of_own_pods = Evictions::wants(request);
+        // First, since it adds events, and the others must see those too.
+        if is_of_own_pods {
+            answer.content = Box::pin(self.spares.apply(request, answer.content)).await?;
+        }
         if let Some((overlay, subject)) = self.overlay.as_ref().zip(Overlay::subject(request)) {
             answer.content = match answer.content {
                 Content::Object(single) => Content::Object(overlay.apply_to_one(subject, single)),
@@ -39,7 +50,11 @@ impl Rewriters {
         if Router::wants(request) {
             answer.content = Box::pin(self.router.apply(request, answer.content)).await?;
         }
-        if Evictions::wants(request) {
+        if site_leases::wants(request) {
+            let applying = site_leases::apply(&self.site_leases, request, answer.content);
+            answer.content = Box::pin(applying).await?;
+        }
+        if is_of_own_pods {
             answer.content = Box::pin(self.evictions.apply(request, answer.content)).await?;
         }
         Ok(answer)

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use holdfast_wire::request::{ApiRequest, ListOptions, Scope, Target};
 use http::StatusCode;
 use tokio::sync::mpsc;
@@ -14,6 +15,7 @@ use super::lease::OwnLease;
 use super::live::Live;
 use super::pod_status::{self, PodReporter};
 use super::server::Server;
+use super::site_lease::{Rights, SiteLeaseSource};
 use super::token::{self, TokenIssuer};
 use super::upkeep::Upkeep;
 use super::writes::{Repeats, StandIn, Writes};
@@ -27,6 +29,7 @@ use crate::pod_reports::PodPatch;
 use crate::request::Request;
 use crate::settle::Gate;
 use crate::site_api::SiteApi;
+use crate::site_log::SiteLeases;
 use crate::supervisor;
 use crate::uplink::Upstream;
 
@@ -37,6 +40,7 @@ pub(crate) struct Parts {
     pub(crate) lease: OwnLease,
     pub(crate) gate: Gate,
     pub(crate) site: Arc<SiteApi>,
+    pub(crate) site_leases: SiteLeases,
     pub(crate) credential: Arc<NodeCredential>,
     pub(crate) authority: Arc<LocalAuthority>,
     /// Takes what the kubelet reports of its pods.
@@ -59,6 +63,7 @@ pub(crate) struct Sources {
     writes: Writes,
     repeats: Repeats,
     site: Arc<SiteApi>,
+    site_leases: SiteLeaseSource,
 }
 
 impl Sources {
@@ -101,6 +106,19 @@ impl Sources {
         once_loaded("event queue", &cache, move || {
             queue.clone().send_on(uplink.clone())
         });
+        let site_leases = SiteLeaseSource {
+            log: parts.site_leases,
+            rights: Arc::new(Rights::new(server.clone(), cache.clone(), upstream.state())),
+            closing: parts.closing.clone(),
+        };
+        let (rights, log) = (site_leases.rights.clone(), site_leases.log.clone());
+        let uplink = gate.settled_uplink();
+        once_loaded("rights to site Leases", &cache, move || {
+            rights
+                .clone()
+                .foresee(log.clone(), uplink.clone())
+                .map(drop)
+        });
         let stand_in = StandIn {
             cache: cache.clone(),
             credential: parts.credential,
@@ -118,6 +136,7 @@ impl Sources {
             ),
             lease: parts.lease,
             site: parts.site,
+            site_leases,
             tokens: TokenIssuer::new(server.clone(), cache.credentials.clone(), gate.clone()),
             pods: PodReporter::new(views.clone(), parts.patches),
             server,
@@ -145,6 +164,12 @@ impl Sources {
             return Ok(Box::pin(self.lease.answer(request, action)).await);
         }
         self.cache.loaded().await;
+        if SiteLeaseSource::may_answer(request) {
+            let body = payload.bytes().cloned();
+            if let Some(answer) = Box::pin(self.site_leases.answer(request, body)).await? {
+                return Ok(answer);
+            }
+        }
         if self.gate.is_closed()
             && deferral::covers(request)
             && let Some(answer) = Box::pin(self.deferred(request)).await

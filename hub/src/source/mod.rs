@@ -12,6 +12,7 @@ mod live;
 mod pod_status;
 mod refusals;
 mod server;
+mod site_lease;
 mod token;
 mod tunnel;
 mod upkeep;

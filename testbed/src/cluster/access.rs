@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use holdfast_proto::names::{NODE_USER_PREFIX, NODES_GROUP};
+use holdfast_proto::names::{NODE_USER_PREFIX, NODES_GROUP, PODS_PORT};
 use kube::Client;
 use kube::config::{Config, KubeConfigOptions};
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::Cluster;
 use super::control_plane::ADMIN;
 use super::node_processes::NodeDisk;
-use crate::addresses::{API_ADDRESSES, API_PORT, CLOUD, loopback};
+use crate::addresses::{API_ADDRESSES, API_PORT, CLOUD, HUB_FOR_PODS, loopback};
 use crate::folder::Folder;
 use crate::pki::{Credentials, YEAR, user_in_file};
 use crate::tools;
@@ -100,6 +100,14 @@ impl Cluster {
         let api = self.forward(host, API_ADDRESSES[0]).await?;
         let mut config = self.config(&api, json!({})).await?;
         config.default_retry = false;
+        Ok(Client::try_from(config)?)
+    }
+
+    /// A client that reaches the API as a pod on `host` does, and repeats no request.
+    pub(crate) async fn pod_client(&self, host: &str, token: &str) -> Result<Client> {
+        let hub = self.forward(host, (HUB_FOR_PODS, PODS_PORT).into()).await?;
+        let mut config = self.config(&hub, json!({"token": token})).await?;
+        (config.default_retry, config.tls_server_name) = (false, Some(HUB_FOR_PODS.to_string()));
         Ok(Client::try_from(config)?)
     }
 

@@ -78,6 +78,19 @@ impl Cluster {
         folder::write(&disk.join(IMAGES_LOADED), "")
     }
 
+    /// Gives a real node [`images::SCHEDULER`].
+    pub(crate) async fn load_scheduler(&self, node: &str) -> Result<()> {
+        let (name, archive) = (
+            "kube-scheduler",
+            self.0.folder.supervisor().join("scheduler.tar"),
+        );
+        if !archive.exists() {
+            let programs = [(name, self.0.folder.bin().join(name))];
+            folder::write(&archive, blocking(move || images::build(&programs)).await?)?;
+        }
+        self.load_images(node, &archive).await
+    }
+
     async fn load_images(&self, name: &str, archive: &Path) -> Result<()> {
         let disk = self.disk(name).0;
         self.until_started(

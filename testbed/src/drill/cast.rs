@@ -31,7 +31,7 @@ impl Cast {
         Ok(resolved)
     }
 
-    /// The nodes in that role now. Only the leader can be picked a second time.
+    /// The nodes in that role now. Only the leader and the holder can be picked a second time.
     pub fn candidates(
         &self,
         role: Role,
@@ -45,6 +45,7 @@ impl Cast {
             .partition(|node| world.leads(node));
         let free = rest.into_iter().filter(|node| !self.has(node));
         let found: Vec<&String> = match role {
+            Role::Holder => world.holders.iter().collect(),
             _ if leaders.is_empty() => return Err("no hub leads".to_owned()),
             Role::Leader => leaders,
             Role::Follower => free.filter(|node| votes(node)).collect(),

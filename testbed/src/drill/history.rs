@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use holdfast_sim::leases::Exchange;
 use serde::Serialize;
 
 use super::file::Action;
@@ -43,7 +44,12 @@ pub(super) enum Event {
     Hub(String, Option<HubState>),
     /// A call has ended, with an answer or without.
     Called(Call, bool),
+    /// A node's candidate has asked its hub about the site Lease.
+    Asked(Exchange),
 }
+
+/// The site Lease's duration.
+pub(super) const TERM: Duration = Duration::from_secs(10);
 
 /// A Service, and the node that it is called from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

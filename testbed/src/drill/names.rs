@@ -5,6 +5,9 @@ pub(super) const WORKLOAD_APP: &str = "workload";
 /// The `app` label of pods that must never be ready.
 pub(super) const NEVER_READY_APP: &str = "never-ready";
 
+/// The Lease that a drill's candidates compete for, and the name of their ServiceAccount.
+pub(super) const SITE_LEASE: &str = "site-lease";
+
 /// Every drill has an `edge-1`. Where drills share a control plane, a prefix keeps them apart.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Names {

@@ -146,6 +146,14 @@ pub(super) fn narrate(event: &Event, world: &World) -> Vec<String> {
                 call.service, call.node
             ))
         }
+        Event::Asked(asked) if asked.is_won() != world.holders.contains(&asked.client) => {
+            let verb = if asked.is_won() {
+                "holds"
+            } else {
+                "fails to renew"
+            };
+            Some(format!("{} {verb} the site lease", asked.client))
+        }
         Event::Slice(name, now) => return endpoint_news(world.slices.get(name), now.as_ref()),
         _ => None,
     };

@@ -17,6 +17,8 @@ pub(super) struct World {
     pub hubs: BTreeMap<String, HubState>,
     /// Whether the latest of each call was answered.
     pub answers: BTreeMap<Call, bool>,
+    /// The nodes whose candidates took or renewed the site Lease with their latest call.
+    pub holders: BTreeSet<String>,
     /// The tolerations that each pod was created with.
     pub first_tolerations: BTreeMap<String, BTreeSet<String>>,
     pub retired: BTreeSet<String>,
@@ -122,6 +124,10 @@ impl World {
             }
             Event::Called(call, answered) => {
                 self.answers.insert(call.clone(), *answered);
+            }
+            Event::Asked(exchange) => {
+                self.holders.remove(&exchange.client);
+                (self.holders).extend(exchange.is_won().then(|| exchange.client.clone()));
             }
             Event::Started { replicas } => self.replicas = Some(*replicas),
             Event::Began(action, nodes) => self.begin(action, nodes),

@@ -14,6 +14,7 @@ crds/, where Helm would never upgrade them.
 {{- end }}
 {{- range $path, $_ := $files }}
 {{- $text := $.Files.Get $path | replace "namespace: holdfast-system" (printf "namespace: %q" $.Release.Namespace) }}
+{{- $text = $text | replace ":holdfast-system:" (printf ":%s:" $.Release.Namespace) }}
 {{- $text = $text | replace `expression: "[]"` (printf "expression: %s" ($.Values.nodeDeleters | default list | toJson | toJson)) }}
 {{- range regexSplit "(?m)^---\\s*$" $text -1 }}
 {{- $object := fromYaml . }}

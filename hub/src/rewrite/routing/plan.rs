@@ -113,8 +113,23 @@ impl Plan {
         let served_here = self.serves(known, slice) || self.served_here.contains(&family_of(slice));
         let (rules, version) = (self.rules(&slice.service), slice.published.version);
         let additions = self.additions.get(&slice.key);
+        let is_silent = |it: &Endpoint| {
+            it.node
+                .as_ref()
+                .is_some_and(|it| self.steering.silent.contains(it))
+        };
+        let mut spares = (slice.published.endpoints.iter().zip(&slice.spares)).filter(|it| *it.1);
+        let is_stood_in_for = spares.any(|(it, _)| !is_silent(it) && known.can_serve(rules, it));
         let fate = |endpoint: &Endpoint| {
             let fate = (self.steering.residents).fate(known, rules, served_here, version, endpoint);
+            if is_stood_in_for && is_silent(endpoint) && fate.is_ready(endpoint) {
+                return Fate::Changed {
+                    ready: false,
+                    serving: false,
+                    address: endpoint.address,
+                    cause: Cause::NodeDead,
+                };
+            }
             // A new pod may have an old one's address, and kube-proxy keeps only one of the two.
             let mut added = additions.into_iter().flat_map(|it| &it.endpoints);
             let is_displaced = added.any(|(address, _)| *address == endpoint.address);

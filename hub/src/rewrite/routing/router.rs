@@ -15,6 +15,7 @@ use super::watch;
 use crate::answer::{Content, Item, Member, Refusal, Single};
 use crate::cache::Views;
 use crate::pod_reports::Briefed;
+use crate::pool::SiteStatus;
 use crate::request::Request;
 use crate::rewrite::gathering;
 
@@ -35,9 +36,10 @@ impl Router {
     pub(crate) fn start(
         views: Arc<Views>,
         knowledge: Receiver<Option<Arc<Knowledge>>>,
+        site: Receiver<SiteStatus>,
         briefed: Briefed,
     ) -> Self {
-        let steering = steering::follow(views.clone(), knowledge, briefed);
+        let steering = steering::follow(views.clone(), knowledge, site, briefed);
         Self { views, steering }
     }
 

@@ -1,7 +1,7 @@
 //! Reads and changes EndpointSlices, and reads Services, keeping every field that it does not touch.
 
 use holdfast_core::routing::{Endpoint, Fate, Port, Published, ServiceRules, Topology};
-use holdfast_proto::names::{OPENYURT_TOPOLOGY, TOPOLOGY};
+use holdfast_proto::names::{OPENYURT_TOPOLOGY, SPARE_INFIX, TOPOLOGY};
 use holdfast_wire::accept::Encoding;
 use holdfast_wire::object::{self, Object};
 use holdfast_wire::protobuf::{self, find, put, put_integer, repeated, replaced, without};
@@ -24,6 +24,7 @@ const PORT_PROTOCOL: u64 = 2;
 const PORT_NUMBER: u64 = 3;
 const ADDRESSES: u64 = 1;
 const CONDITIONS: u64 = 2;
+const TARGET_NAME: [u64; 2] = [4, 3];
 const TARGET_UID: [u64; 2] = [4, 4];
 const NODE_NAME: u64 = 6;
 const READY: u64 = 1;
@@ -39,12 +40,15 @@ pub(super) struct Slice {
     /// Its Service's namespace and name.
     pub service: String,
     pub published: Published,
+    /// For each endpoint, whether its name is a spare's.
+    pub spares: Vec<bool>,
 }
 
 impl Slice {
     /// `None` if it is of no Service, or its endpoints are not IP addresses.
     pub fn read(item: &Item) -> Option<Self> {
         let (service, family, mut ports, endpoints): (String, String, Vec<_>, Option<_>);
+        let (mut spares, is_spare) = (Vec::new(), |name: &str| name.contains(SPARE_INFIX));
         match item.encoding {
             Encoding::Json => {
                 let slice: Value = serde_json::from_slice(&item.bytes).ok()?;
@@ -55,6 +59,8 @@ impl Slice {
                 family = slice["addressType"].as_str()?.to_owned();
                 ports = each("ports").filter_map(json_port).collect();
                 endpoints = each("endpoints").map(json_endpoint).collect();
+                let names = each("endpoints").map(|it| it["targetRef"]["name"].as_str());
+                spares.extend(names.map(|name| name.is_some_and(is_spare)));
             }
             Encoding::Protobuf => {
                 let each = |number| repeated(&item.bytes, number);
@@ -62,12 +68,15 @@ impl Slice {
                 family = protobuf::text(&item.bytes, &[ADDRESS_TYPE]).ok()?;
                 ports = each(PORTS).filter_map(protobuf_port).collect();
                 endpoints = each(ENDPOINTS).map(protobuf_endpoint).collect();
+                let names = each(ENDPOINTS).map(|it| protobuf::text(it, &TARGET_NAME));
+                spares.extend(names.map(|name| name.is_ok_and(|name| is_spare(&name))));
             }
         }
         ports.sort();
         Some(Self {
             service: object::key(item.key.split_once('/')?.0, &service),
             key: item.key.clone(),
+            spares,
             published: Published {
                 version: item.version,
                 is_ipv4: family == "IPv4",

@@ -1,8 +1,9 @@
 //! All that the hub routes by at one moment: what the site knows, and what the Services ask for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use holdfast_core::pool::NodeName;
 use holdfast_core::routing::{Knowledge, Residents, ServiceRules, Topology};
 use tokio::sync::watch;
 
@@ -11,6 +12,7 @@ use super::services::Services;
 use super::site_dns::{Servers, SiteDns};
 use crate::cache::Views;
 use crate::pod_reports::{Briefed, REGISTER_CHECK};
+use crate::pool::SiteStatus;
 use crate::request::mark::Mark;
 use crate::supervisor;
 
@@ -23,6 +25,9 @@ pub(super) struct Steering {
     /// Empty unless the hub is cut off.
     pub residents: Residents,
     pub dns: Servers,
+    /// The peers that the pool finds dead, while the hub is connected. They count only where a
+    /// spare serves in their place.
+    pub silent: BTreeSet<NodeName>,
     pub mark: Mark,
 }
 
@@ -38,6 +43,7 @@ impl Steering {
             services,
             residents,
             dns: Servers::default(),
+            silent: BTreeSet::new(),
             mark,
         }
     }
@@ -45,6 +51,15 @@ impl Steering {
     pub fn with_dns(self, dns: Servers) -> Self {
         let mark = Mark::of((self.mark, &dns));
         Self { dns, mark, ..self }
+    }
+
+    pub fn with_silent(self, silent: BTreeSet<NodeName>) -> Self {
+        let mark = Mark::of((self.mark, &silent));
+        Self {
+            silent,
+            mark,
+            ..self
+        }
     }
 
     pub fn is_cut_off(&self) -> bool {
@@ -60,7 +75,10 @@ impl Steering {
     pub fn concerns_only_dns(&self) -> bool {
         let confined = |rules: &ServiceRules| rules.topology != Topology::Cluster;
         self.knowledge.as_ref().is_none_or(|known| {
-            !known.cut_off && known.pods.is_empty() && !self.services.values().any(confined)
+            !known.cut_off
+                && known.pods.is_empty()
+                && self.silent.is_empty()
+                && !self.services.values().any(confined)
         })
     }
 }
@@ -69,6 +87,7 @@ impl Steering {
 pub(super) fn follow(
     views: Arc<Views>,
     mut knowledge: watch::Receiver<Option<Arc<Knowledge>>>,
+    mut site: watch::Receiver<SiteStatus>,
     mut briefed: Briefed,
 ) -> watch::Receiver<Arc<Steering>> {
     let (sink, steering) = watch::channel(Arc::<Steering>::default());
@@ -78,8 +97,16 @@ pub(super) fn follow(
         loop {
             let known = knowledge.borrow_and_update().clone();
             let mut registers = briefed.registers.borrow_and_update().clone();
+            let is_silent = |node: &NodeName| {
+                known
+                    .as_ref()
+                    .is_some_and(|it| !it.cut_off && it.members.contains(node))
+            };
+            let dead = site.borrow_and_update().dead.clone();
+            let silent =
+                BTreeSet::from_iter(dead.iter().map(|it| it.as_str().into()).filter(is_silent));
             // News may come with the timer, so what ended the wait does not show whether there is any.
-            let news = Some((known.clone(), registers.clone()));
+            let news = Some((known.clone(), registers.clone(), silent.clone()));
             let is_told = std::mem::replace(&mut told, news) != told;
             let is_asked = briefed.own_register.receiver_count() > 0;
             let listing = known.as_ref().filter(|known| known.cut_off || is_asked);
@@ -95,6 +122,7 @@ pub(super) fn follow(
                 }
                 let servers = known.as_ref().map(|it| dns.servers(it)).unwrap_or_default();
                 let next = Steering::new(known, services.asking(), residents).with_dns(servers);
+                let next = next.with_silent(silent);
                 sink.send_if_modified(|shown| {
                     let changed = **shown != next;
                     *shown = Arc::new(next);
@@ -103,6 +131,7 @@ pub(super) fn follow(
             }
             tokio::select! {
                 Ok(()) = knowledge.changed() => {}
+                Ok(()) = site.changed() => {}
                 Ok(()) = briefed.registers.changed() => {}
                 () = tokio::time::sleep(REGISTER_CHECK) => {}
             }
@@ -135,7 +164,15 @@ mod tests {
             registers: watch::channel(Default::default()).1,
             evicted: watch::channel(Arc::default()).1,
         };
-        let follower = |_| follow(cache.views.clone(), knowledge.clone(), briefed.clone());
+        let site = watch::channel(SiteStatus::default()).1;
+        let follower = |_| {
+            follow(
+                cache.views.clone(),
+                knowledge.clone(),
+                site.clone(),
+                briefed.clone(),
+            )
+        };
         let followers = Vec::from_iter((0..32).map(follower));
         tokio::task::yield_now().await;
 

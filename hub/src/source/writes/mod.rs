@@ -12,3 +12,4 @@ mod write;
 pub(super) use self::choice::Writes;
 pub(super) use self::repeats::Repeats;
 pub(super) use self::stand_in::StandIn;
+pub(super) use self::write::{APPLY_PATCH, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Write};

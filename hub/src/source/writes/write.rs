@@ -15,12 +15,12 @@ use crate::message;
 use crate::request::Request;
 use crate::store::Digest;
 
-pub(super) const MERGE_PATCH: &str = "application/merge-patch+json";
-pub(super) const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
-pub(super) const JSON_PATCH: &str = "application/json-patch+json";
-pub(super) const APPLY_PATCH: &str = "application/apply-patch+yaml";
+pub(in crate::source) const MERGE_PATCH: &str = "application/merge-patch+json";
+pub(in crate::source) const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+pub(in crate::source) const JSON_PATCH: &str = "application/json-patch+json";
+pub(in crate::source) const APPLY_PATCH: &str = "application/apply-patch+yaml";
 
-pub(super) struct Write<'a> {
+pub(in crate::source) struct Write<'a> {
     pub request: &'a Request,
     /// With a created object's name.
     pub target: Target,
@@ -87,7 +87,7 @@ impl<'a> Write<'a> {
     }
 
     /// What `identity` would be told offline of the object.
-    pub fn in_views(&self, views: &Views, identity: Identity) -> Option<Sighting> {
+    pub(super) fn in_views(&self, views: &Views, identity: Identity) -> Option<Sighting> {
         let either = [Encoding::Json, Encoding::Protobuf].map(Representation::whole);
         let target = Target {
             subresource: String::new(),

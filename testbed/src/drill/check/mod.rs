@@ -3,6 +3,7 @@
 mod figures;
 mod promise;
 mod service;
+mod site_lease;
 mod soundness;
 pub(super) mod state;
 #[cfg(test)]
@@ -59,6 +60,7 @@ pub(super) fn judge(
         } => judge_each(from, history, cast, Ord::max, |node| {
             answers(service, node, history, longest_gap.at(pace))
         }),
+        Expectation::SiteLease(tenure) => site_lease::judge(*tenure, history, pace),
         Expectation::Promise => promise::holds(history, pace).into(),
         Expectation::UnreadyStayUnready => unready_stay_unready(history).into(),
         Expectation::NewLeaderWithin(limit) => {

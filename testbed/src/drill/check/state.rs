@@ -46,6 +46,15 @@ pub(in crate::drill) fn holds(state: &State, world: &World, cast: &Cast) -> Resu
             );
             Ok(())
         }
+        State::HolderAmong(nodes) => {
+            let nodes = cast.resolve(nodes, world)?;
+            require!(
+                nodes.iter().any(|node| world.holders.contains(node)),
+                "none of {} holds the site lease",
+                nodes.join(", ")
+            );
+            Ok(())
+        }
         State::Formed(pool) => formed(pool, world),
         State::WorkloadWhole => workload_whole(world),
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use holdfast_sim::leases::{self, Exchange, Outcome, Sighting};
+
 use super::*;
 use crate::drill::file::{Action, Agent, Drill, Step, Verb};
 use crate::drill::history::{Call, HubState, LeaseState, NodeState, PodState};
@@ -117,6 +119,28 @@ impl Story {
         made.fold(self, |story, (second, sign)| {
             story.at(second, Event::Called(call.clone(), sign == '+'))
         })
+    }
+
+    /// The node's candidate updates the site Lease from `version` to the next.
+    fn takes(self, second: u64, node: &str, version: u64) -> Self {
+        let (at, renewed) = (Duration::from_secs(second), second.to_string());
+        let call = leases::Call::Take(Some(version), renewed.clone());
+        let shown = Sighting {
+            version: version + 1,
+            holder: node.into(),
+            renewed,
+        };
+        let outcome = Outcome::Shown(Some(shown));
+        self.at(
+            second,
+            Event::Asked(Exchange {
+                client: node.into(),
+                began: at,
+                ended: at,
+                call,
+                outcome,
+            }),
+        )
     }
 
     fn finding(&self, step: &str) -> Finding {
@@ -458,4 +482,31 @@ fn a_pod_that_flips_has_not_turned_unready_once() {
     Story::new().fails(step, "no pod turned unready");
     lapse(Story::new(), 1).passes(step);
     lapse(lapse(Story::new(), 1), 3).fails(step, "2 times");
+}
+
+#[test]
+fn the_site_lease_is_judged_by_what_its_candidates_saw() {
+    let [one, linearizable, keeps, no_gap] = [
+        "has one holder",
+        "is linearizable",
+        "keeps its holder",
+        "is held with no gap over 15s",
+    ]
+    .map(|words| format!("check the site lease {words}"));
+    let held = Story::new().takes(1, "edge-1", 1).takes(2, "edge-1", 2);
+    for check in [&one, &linearizable, &keeps, &no_gap] {
+        held.passes(check);
+        Story::new().fails(check, "nobody ever held");
+    }
+    held.passes("await the holder is among edge-1");
+    held.fails("await the holder is among edge-2, edge-3", "none of");
+
+    let handed_over = held.clone().takes(13, "edge-2", 3);
+    [&one, &linearizable, &no_gap].map(|check| handed_over.passes(check));
+    handed_over.fails(&keeps, "edge-2 took it");
+    (held.clone().takes(9, "edge-1", 3)).fails(&keeps, "nobody renewed it for 7");
+    (held.clone().takes(11, "edge-2", 3)).fails(&one, "both held");
+    (held.clone().takes(13, "edge-2", 2)).fails(&linearizable, "not linearizable");
+    held.node(18, "edge-1", "")
+        .fails(&no_gap, "nobody renewed it for 16");
 }

@@ -9,6 +9,7 @@ pub(in crate::drill) enum State {
     Nodes(Nodes, Standing),
     DelegatedBy(Nodes, Nodes),
     LeaderAmong(Nodes),
+    HolderAmong(Nodes),
     Formed(String),
     WorkloadWhole,
 }
@@ -35,9 +36,19 @@ pub(in crate::drill) enum Expectation {
         from: Nodes,
         longest_gap: Span,
     },
+    SiteLease(Tenure),
     NewLeaderWithin(Span),
     UnreadyStayUnready,
     Promise,
+}
+
+/// What the candidates for the site Lease saw.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::drill) enum Tenure {
+    OneHolder,
+    Linearizable,
+    Unbroken,
+    NoGapOver(Span),
 }
 
 /// What one node's history shows.
@@ -89,6 +100,7 @@ pub(super) const STATES: &[Form<State>] = &[
     of_nodes!("NODES has no endpoints", State::Nodes, Standing::NotServing),
     Form { pattern: "NODES is delegated by NODES", meaning: |w, scope| Ok(State::DelegatedBy(scope.nodes(w[0])?, scope.nodes(w[1])?)) },
     Form { pattern: "the leader is among NODES", meaning: |w, scope| scope.nodes(w[0]).map(State::LeaderAmong) },
+    Form { pattern: "the holder is among NODES", meaning: |w, scope| scope.nodes(w[0]).map(State::HolderAmong) },
     Form { pattern: "POOL is formed", meaning: |w, scope| scope.pool(w[0]).map(State::Formed) },
     Form { pattern: "the workload is whole", meaning: |_, _| Ok(State::WorkloadWhole) },
 ];
@@ -105,6 +117,10 @@ pub(super) const EXPECTATIONS: &[Form<Expectation>] = &[
     timed!("the endpoints on NODES go within DURATION", Record::EndpointsGoWithin),
     timed!("the endpoints on NODES outlast DURATION", Record::EndpointsOutlast),
     Form { pattern: "the service NAME answers from NODES with no gap over DURATION", meaning: |w, scope| Ok(Expectation::Answers { service: w[0].to_owned(), from: scope.nodes(w[1])?, longest_gap: Span::parse(w[2])? }) },
+    Form { pattern: "the site lease has one holder", meaning: |_, _| Ok(Expectation::SiteLease(Tenure::OneHolder)) },
+    Form { pattern: "the site lease is linearizable", meaning: |_, _| Ok(Expectation::SiteLease(Tenure::Linearizable)) },
+    Form { pattern: "the site lease keeps its holder", meaning: |_, _| Ok(Expectation::SiteLease(Tenure::Unbroken)) },
+    Form { pattern: "the site lease is held with no gap over DURATION", meaning: |w, _| Ok(Expectation::SiteLease(Tenure::NoGapOver(Span::parse(w[0])?))) },
     Form { pattern: "a new leader takes over within DURATION", meaning: |w, _| Span::parse(w[0]).map(Expectation::NewLeaderWithin) },
     Form { pattern: "the unready pods stay unready", meaning: |_, _| Ok(Expectation::UnreadyStayUnready) },
     Form { pattern: "the promise holds", meaning: |_, _| Ok(Expectation::Promise) },

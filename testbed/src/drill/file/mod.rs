@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use serde_saphyr::Spanned;
 
 use crate::{Login, Signing};
-pub(super) use claim::{Expectation, Record, Standing, State};
+pub(super) use claim::{Expectation, Record, Standing, State, Tenure};
 use scope::Scope;
 pub(super) use scope::{ALL, Nodes, OTHERS};
 pub(super) use sentence::suggest;
@@ -120,18 +120,37 @@ impl Drill {
         Ok(drill)
     }
 
-    /// The Services that it expects to answer, and from where.
-    pub fn services_called(&self) -> impl Iterator<Item = (&str, &Nodes)> {
+    fn all_expectations(&self) -> impl Iterator<Item = &Expectation> {
         let checks = self.steps.iter().filter_map(|step| match &step.meaning {
             Step::Check(expectation) => Some(expectation),
             _ => None,
         });
         let at_the_end = self.expectations.iter().chain(&self.targets);
-        let all = checks.chain(at_the_end.map(|line| &line.meaning));
-        all.filter_map(|expectation| match expectation {
-            Expectation::Answers { service, from, .. } => Some((service.as_str(), from)),
-            _ => None,
-        })
+        checks.chain(at_the_end.map(|line| &line.meaning))
+    }
+
+    /// The Services that it expects to answer, and from where.
+    pub fn services_called(&self) -> impl Iterator<Item = (&str, &Nodes)> {
+        self.all_expectations()
+            .filter_map(|expectation| match expectation {
+                Expectation::Answers { service, from, .. } => Some((service.as_str(), from)),
+                _ => None,
+            })
+    }
+
+    /// Whether it speaks of the site Lease.
+    pub fn has_candidates(&self) -> bool {
+        let names_holder = |step: &Line<Step>| {
+            matches!(
+                step.meaning,
+                Step::Pick {
+                    role: Role::Holder,
+                    ..
+                } | Step::Await(State::HolderAmong(_))
+            )
+        };
+        self.steps.iter().any(names_holder)
+            || (self.all_expectations()).any(|it| matches!(it, Expectation::SiteLease(_)))
     }
 
     pub fn has_real_nodes(&self) -> bool {

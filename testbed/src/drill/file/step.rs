@@ -70,6 +70,8 @@ pub(in crate::drill) enum Role {
     /// A voter that does not lead.
     Follower,
     Learner,
+    /// Its candidate holds the site Lease.
+    Holder,
 }
 
 /// Something done to a node.
@@ -184,7 +186,7 @@ const FORMS: &[Form<Step>] = &[
     Form { pattern: "annotate NODES with KEY=VALUE", meaning: annotate },
     Form { pattern: "taint NODES with KEY", meaning: |w, scope| Ok(Step::Act(Action::Taint { key: w[1].to_owned() }, scope.nodes(w[0])?)) },
     Form { pattern: "configure POOL with KEY=VALUE", meaning: configure },
-    Form { pattern: "pick the leader as NAME", meaning: |w, scope| pick("1", "leader", w[0], scope) },
+    Form { pattern: "pick the leader|holder as NAME", meaning: |w, scope| pick("1", w[0], w[1], scope) },
     Form { pattern: "pick a follower|learner as NAME", meaning: |w, scope| pick("1", w[0], w[1], scope) },
     Form { pattern: "pick COUNT followers|learners as NAME", meaning: |w, scope| pick(w[0], w[1], w[2], scope) },
     Form { pattern: "rebalance the workload", meaning: |_, _| Ok(Step::Rebalance) },
@@ -335,6 +337,7 @@ fn pick(count: &str, role: &str, name: &str, scope: &mut Scope) -> Result<Step, 
     let role = match role.trim_end_matches('s') {
         "leader" => Role::Leader,
         "follower" => Role::Follower,
+        "holder" => Role::Holder,
         _ => Role::Learner,
     };
     let count = match count.parse() {

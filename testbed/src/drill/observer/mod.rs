@@ -1,6 +1,7 @@
 //! Watches a drill's objects as an administrator, asks its hubs who leads, and calls its Services.
 
 mod caller;
+mod candidate;
 mod digest;
 mod recorder;
 mod watch;
@@ -93,6 +94,16 @@ impl Observer {
     pub fn keep_calling(&mut self, cluster: Cluster, call: Call, url: String) {
         let (host, recorder) = (self.names.on_cluster(&call.node), self.recorder.clone());
         (self.tasks).spawn(caller::keep_calling(cluster, host, call, url, recorder));
+    }
+
+    /// `client` reaches the API through the node's hub.
+    pub fn keep_competing(&mut self, client: Client, node: &str) {
+        let leases = Api::namespaced(client, &self.names.namespace());
+        (self.tasks).spawn(candidate::compete(
+            leases,
+            node.to_owned(),
+            self.recorder.clone(),
+        ));
     }
 
     /// Waits until the history has reached the present, so that a verdict rests on all of it.

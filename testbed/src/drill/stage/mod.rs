@@ -1,6 +1,7 @@
 //! A drill's own part of a cluster: its site, its namespace, and the steps performed there.
 
 mod calls;
+mod candidates;
 mod commands;
 mod faults;
 mod objects;
@@ -23,6 +24,7 @@ use super::history::Event;
 use super::names::Names;
 use super::observer::{Observer, Recorder};
 use super::timeline::Tone;
+use crate::images::SCHEDULER;
 use crate::{Cluster, Kubelet, NodeSpec, Timings};
 
 /// How long a cluster on a busy machine may take over what should be quick.
@@ -97,6 +99,9 @@ impl<'a> Stage<'a> {
         };
         self.recorder.until(PATIENCE, formed).await?;
         self.start_calls().await?;
+        if drill.has_candidates() {
+            self.start_candidates().await?;
+        }
         self.recorder.record(Event::Started { replicas });
         Ok(())
     }
@@ -125,6 +130,13 @@ impl<'a> Stage<'a> {
             });
         }
         self.cluster.add_nodes(&specs).await?;
+        let manifests = serde_json::to_string(&self.drill.workload.manifests)?;
+        for spec in specs
+            .iter()
+            .filter(|it| it.kubelet == Kubelet::Real && manifests.contains(SCHEDULER))
+        {
+            self.cluster.load_scheduler(&spec.name).await?;
+        }
         for member in members.iter().filter(|_| self.drill.holdfast) {
             self.observer.watch_hub(self.cluster.clone(), &member.name);
         }
