@@ -66,6 +66,9 @@ spec:
     - jsonPath: .status.mesh.state
       name: Mesh
       type: string
+    - jsonPath: .status.spares.summary
+      name: Spares
+      type: string
     - jsonPath: .status.ipam.used
       name: Used IPs
       priority: 1
@@ -422,12 +425,114 @@ spec:
                       type: boolean
                   type: object
                 type: array
+              outOfService:
+                description: The members that have the out-of-service taint.
+                items:
+                  type: string
+                nullable: true
+                type: array
               silent:
                 default: 0
                 description: How many are held although nobody at the site renews
                   their leases.
                 format: int32
                 type: integer
+              siteLeases:
+                description: The Leases that the pool decides.
+                nullable: true
+                properties:
+                  grants:
+                    default: []
+                    description: The Namespaces, and the Leases that began in the
+                      cloud.
+                    items:
+                      description: One hand-over.
+                      properties:
+                        claim:
+                          default: ""
+                          description: Names the hand-over.
+                          type: string
+                        key:
+                          default: ""
+                          description: A Namespace's name, or a Lease's `namespace/name`.
+                          type: string
+                        returning:
+                          default: false
+                          description: The cloud wants it back.
+                          type: boolean
+                        seed:
+                          description: The Lease as it was handed over, in JSON.
+                          nullable: true
+                          type: string
+                      type: object
+                    type: array
+                  serial:
+                    default: 0
+                    description: Grows with each change.
+                    format: int64
+                    type: integer
+                  version:
+                    default: 0
+                    description: The format of this record.
+                    format: uint32
+                    minimum: 0
+                    type: integer
+                type: object
+              spares:
+                description: The spare pods, if any Deployment asks for some here.
+                nullable: true
+                properties:
+                  summary:
+                    default: ""
+                    description: Both, such as `1/2`.
+                    type: string
+                  waiting:
+                    default: 0
+                    description: How many of those could start now.
+                    format: int32
+                    type: integer
+                  wanted:
+                    default: 0
+                    description: How many its Deployments ask for.
+                    format: int32
+                    type: integer
+                type: object
+              tieBreak:
+                description: The cloud's vote in the log that decides them.
+                nullable: true
+                properties:
+                  entry:
+                    default: 0
+                    description: That entry's index.
+                    format: int64
+                    type: integer
+                  entryTerm:
+                    default: 0
+                    description: The term of the last entry that it has confirmed.
+                    format: int64
+                    type: integer
+                  generation:
+                    default: 0
+                    description: Grows when the log is founded, or goes on without
+                      a quorum.
+                    format: int64
+                    type: integer
+                  term:
+                    default: 0
+                    description: The latest Raft term that the cloud was asked in.
+                    format: int64
+                    type: integer
+                  version:
+                    default: 0
+                    description: The format of this record.
+                    format: uint32
+                    minimum: 0
+                    type: integer
+                  vote:
+                    default: ""
+                    description: The node that it has backed in that term.
+                    type: string
+                type: object
             type: object
         required:
         - spec
@@ -759,6 +864,102 @@ spec:
     subresources:
       status: {}
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: leasereports.holdfast.dev
+spec:
+  group: holdfast.dev
+  names:
+    kind: LeaseReport
+    plural: leasereports
+    singular: leasereport
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A pool's Leases, as one of its hubs last reported them. It has
+          the pool's name.
+        properties:
+          spec:
+            description: A pool's Leases, as one of its hubs last reported them. The
+              controller copies them from here.
+            properties:
+              generation:
+                description: That of the pool's log.
+                format: int64
+                type: integer
+              leases:
+                description: Its Leases.
+                items:
+                  description: One Lease of a report.
+                  properties:
+                    claim:
+                      default: ""
+                      description: The hand-over that it came by, or its UID at the
+                        site if it began there.
+                      type: string
+                    doubted:
+                      default: false
+                      description: It may have missed renewals, and so cannot go back
+                        to the cloud yet.
+                      type: boolean
+                    key:
+                      default: ""
+                      description: Its `namespace/name`.
+                      type: string
+                    object:
+                      default: ""
+                      description: The Lease, in JSON.
+                      type: string
+                  type: object
+                type: array
+              position:
+                description: The latest resource version at the site.
+                format: int64
+                type: integer
+              returned:
+                description: Those of them that it has given up again.
+                items:
+                  type: string
+                type: array
+              serial:
+                description: That of the `status.siteLeases` that the site goes by.
+                format: int64
+                type: integer
+              taken:
+                description: The claims that it has taken up.
+                items:
+                  type: string
+                type: array
+              version:
+                description: The format of this record.
+                format: uint32
+                minimum: 0
+                type: integer
+            required:
+            - generation
+            - leases
+            - position
+            - returned
+            - serial
+            - taken
+            - version
+            type: object
+        required:
+        - spec
+        title: LeaseReport
+        type: object
+        x-kubernetes-validations:
+        - message: a later report is there already
+          rule: self.spec.generation > oldSelf.spec.generation || self.spec.generation
+            == oldSelf.spec.generation && self.spec.position >= oldSelf.spec.position
+    served: true
+    storage: true
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -831,6 +1032,88 @@ rules:
   - create
   - patch
   - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-site-leases
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - holdfast.dev
+  resources:
+  - leasereports
+  verbs:
+  - list
+  - watch
+  - create
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-standby
+rules:
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - replicasets
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - create
+  - delete
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -917,6 +1200,36 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: holdfast-ctrl
+subjects:
+- kind: ServiceAccount
+  name: holdfast-ctrl
+  namespace: holdfast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-site-leases
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: holdfast-site-leases
+subjects:
+- kind: ServiceAccount
+  name: holdfast-ctrl
+  namespace: holdfast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-standby
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: holdfast-standby
 subjects:
 - kind: ServiceAccount
   name: holdfast-ctrl
@@ -1363,6 +1676,190 @@ kind: ValidatingAdmissionPolicy
 metadata:
   labels:
     app.kubernetes.io/name: holdfast
+  name: holdfast-site-leases
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.namespace != 'kube-node-lease'
+    name: not-a-nodes
+  - expression: request.userInfo.username != 'system:serviceaccount:holdfast-system:holdfast-ctrl'
+    name: not-by-the-controller
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - coordination.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - leases
+  validations:
+  - expression: '!variables.isDecidedAtSite || oldObject != null && object.?spec ==
+      oldObject.?spec'
+    message: a site decides this Lease (see the label holdfast.dev/site), so only
+      that site's hubs can write it
+    reason: Forbidden
+  - expression: variables.claim == variables.oldClaim && (variables.claim == '' ||
+      'holdfast.dev/site-lease' in object.metadata.?finalizers.orValue([]) || !('holdfast.dev/site-lease'
+      in oldObject.metadata.?finalizers.orValue([])))
+    message: only holdfast-ctrl changes holdfast.dev/site-claim and its finalizer;
+      take the label holdfast.dev/site off instead
+    reason: Forbidden
+  variables:
+  - expression: object.metadata.?annotations[?'holdfast.dev/site-claim'].orValue('')
+    name: claim
+  - expression: 'oldObject == null ? '''' : oldObject.metadata.?annotations[?''holdfast.dev/site-claim''].orValue('''')'
+    name: oldClaim
+  - expression: variables.oldClaim != '' || namespaceObject != null && namespaceObject.metadata.?annotations[?'holdfast.dev/site-claim'].hasValue()
+    name: isDecidedAtSite
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-ctrl-leases
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username == 'system:serviceaccount:holdfast-system:holdfast-ctrl'
+    name: by-the-controller
+  - expression: request.namespace != 'kube-node-lease' && 'system:serviceaccount:'
+      + request.namespace + ':holdfast-ctrl' != request.userInfo.username
+    name: not-a-nodes-or-its-own
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - coordination.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - leases
+  validations:
+  - expression: oldObject != null && oldObject.metadata.?annotations[?'holdfast.dev/site-claim'].hasValue()
+      || namespaceObject.metadata.?annotations[?'holdfast.dev/site-claim'].hasValue()
+      || request.operation == 'UPDATE' && object.?spec == oldObject.?spec && oldObject.metadata.?labels[?'holdfast.dev/site'].hasValue()
+    message: holdfast-ctrl may write only the Leases that a site decides
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-site-namespaces
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - namespaces
+  validations:
+  - expression: variables.isController || variables.annotations[?'holdfast.dev/site-claim']
+      == variables.oldAnnotations[?'holdfast.dev/site-claim']
+    message: only holdfast-ctrl changes holdfast.dev/site-claim; take the label holdfast.dev/site
+      off instead
+    reason: Forbidden
+  - expression: '!variables.isController || (''holdfast.dev/site-claim'' in variables.oldAnnotations
+      || oldObject.metadata.?labels[?''holdfast.dev/site''].hasValue()) && [variables.annotations,
+      variables.oldAnnotations].all(annotations, annotations.all(key, key == ''holdfast.dev/site-claim''
+      || variables.annotations[?key] == variables.oldAnnotations[?key])) && [''labels'',
+      ''ownerReferences'', ''finalizers''].all(field, dyn(object.metadata)[?field]
+      == dyn(oldObject.metadata)[?field])'
+    message: holdfast-ctrl may change only holdfast.dev/site-claim, on a Namespace
+      with the label holdfast.dev/site
+    reason: Forbidden
+  variables:
+  - expression: request.userInfo.username == 'system:serviceaccount:holdfast-system:holdfast-ctrl'
+    name: isController
+  - expression: object.metadata.?annotations.orValue({})
+    name: annotations
+  - expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
+    name: oldAnnotations
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-ctrl-spares
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username == 'system:serviceaccount:holdfast-system:holdfast-ctrl'
+    name: by-the-controller
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - DELETE
+      resources:
+      - pods
+  validations:
+  - expression: variables.pod.metadata.?labels[?'holdfast.dev/spare'].hasValue() &&
+      variables.pod.metadata.name.contains('-spare-') && variables.pod.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.kind == 'Deployment' && owner.?controller.orValue(false))
+    message: holdfast-ctrl may create and delete only the spares of Deployments
+    reason: Forbidden
+  - expression: object == null || request.dryRun || !has(object.spec.nodeName) &&
+      (object.spec.containers + object.spec.?initContainers.orValue([])).all(container,
+      container.?env.orValue([]).exists(variable, variable.name == 'HOLDFAST_SPARE'
+      && variable.?valueFrom.?configMapKeyRef.?name.orValue('') == 'holdfast-spare-is-waiting'
+      && !variable.valueFrom.configMapKeyRef.?optional.orValue(false)))
+    message: the scheduler must place a spare, and each of its containers must wait
+      for its hub
+    reason: Forbidden
+  variables:
+  - expression: 'dyn(object == null ? oldObject : object)'
+    name: pod
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-spare-gate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resourceNames:
+      - holdfast-spare-is-waiting
+      resources:
+      - configmaps
+  validations:
+  - expression: "false"
+    message: a ConfigMap of this name would start every spare pod in the namespace
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
   name: holdfast-hub-leases
 spec:
   failurePolicy: Fail
@@ -1434,12 +1931,18 @@ spec:
       + node.name == request.userInfo.username)
     message: a hub may report only to its own pool
     reason: Forbidden
-  - expression: '''holdfast:hub:'' + variables.status.?leader.orValue('''') == request.userInfo.username'
+  - expression: variables.status.?leader == variables.oldStatus.?leader || 'holdfast:hub:'
+      + variables.status.?leader.orValue('') == request.userInfo.username
     message: a hub may name only its own node as status.leader
     reason: Forbidden
+  - expression: variables.status.?tieBreak == variables.oldStatus.?tieBreak || has(variables.oldStatus.siteLeases)
+      && 'holdfast:hub:' + variables.status.?tieBreak.?vote.orValue('') == request.userInfo.username
+    message: a hub may win status.tieBreak only for its own node, and only in a pool
+      with site Leases
+    reason: Forbidden
   - expression: '[variables.status, variables.oldStatus].all(status, status.all(field,
-      field == ''leader'' || variables.status[?field] == variables.oldStatus[?field]))'
-    message: a hub may change only status.leader
+      field in [''leader'', ''tieBreak''] || variables.status[?field] == variables.oldStatus[?field]))'
+    message: a hub may change only status.leader and status.tieBreak
     reason: Forbidden
   variables:
   - expression: dyn(object).?status.orValue({})
@@ -1474,9 +1977,9 @@ spec:
       - pods/status
   validations:
   - expression: '[''holdfast.dev/record'', ''holdfast.dev/pool'', ''holdfast.dev/lifted-tolerations'',
-      ''holdfast.dev/autonomy'', ''node.beta.openyurt.io/autonomy'', ''apps.openyurt.io/binding'',
-      ''node.openyurt.io/autonomy-duration''].all(key, variables.annotations[?key]
-      == variables.oldAnnotations[?key])'
+      ''holdfast.dev/spare-record'', ''holdfast.dev/autonomy'', ''node.beta.openyurt.io/autonomy'',
+      ''apps.openyurt.io/binding'', ''node.openyurt.io/autonomy-duration''].all(key,
+      variables.annotations[?key] == variables.oldAnnotations[?key])'
     message: a node may change neither its own autonomy nor the annotations of holdfast-ctrl
     reason: Forbidden
   variables:
@@ -1682,6 +2185,61 @@ spec:
       == 0 || request.userInfo.username.matches('^system:serviceaccount:[^:]+:holdfast-ctrl$')
     message: the node may still use these addresses; delete the Node to free them
     reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-site-leases
+spec:
+  policyName: holdfast-site-leases
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-ctrl-leases
+spec:
+  policyName: holdfast-ctrl-leases
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-site-namespaces
+spec:
+  policyName: holdfast-site-namespaces
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-ctrl-spares
+spec:
+  policyName: holdfast-ctrl-spares
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-spare-gate
+spec:
+  policyName: holdfast-spare-gate
+  validationActions:
+  - Deny
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -101,7 +101,9 @@ steps:
 
   - heal all
   - await on cloud kubectl -n $NAMESPACE get lease dispatcher -o 'jsonpath={.spec.holderIdentity}' | grep -vFf /run/first-holder
-  - await edge-2 is evicted
+  # Nothing that serves is stopped, and no call goes to the dead node.
+  - run on edge-1 in-container web sh -ec 'for _ in $(seq 120); do timeout 1 wget -qO- till; timeout 1 wget -qO- dispatcher; sleep 0.25; done'
+  - await on cloud kubectl -n $NAMESPACE get pods -l app=till -o wide | grep -v spare | grep 'Running.*edge-3'
   - power on edge-2
   - await all are clean
   - await on cloud kubectl get nodepool site-1 | grep -w 1/1

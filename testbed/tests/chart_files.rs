@@ -109,7 +109,8 @@ fn a_packaged_chart_is_whole_and_has_the_version_of_the_programs() -> Result<()>
 fn another_namespace_replaces_the_usual_one_everywhere() -> Result<()> {
     let text = json!(render("-n 2026")?).to_string();
     assert!(text.contains(r#""namespace":"2026""#));
-    assert!(!text.contains("holdfast-system") && !text.contains(":2026"));
+    assert!(text.contains("system:serviceaccount:2026:holdfast-ctrl"));
+    assert!(!text.contains("holdfast-system") && !text.contains(r#"":2026"#));
     Ok(())
 }
 

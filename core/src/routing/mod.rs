@@ -7,6 +7,7 @@
 mod reports;
 mod residents;
 mod route;
+mod silence;
 #[cfg(test)]
 mod tests;
 
@@ -16,3 +17,4 @@ pub use residents::{
     TargetPort, nearest,
 };
 pub use route::{Cause, Endpoint, Fate, Knowledge, ServiceRules, Topology};
+pub use silence::{Aftermath, Silent};

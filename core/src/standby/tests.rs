@@ -83,7 +83,7 @@ fn a_spare_stops_only_once_the_original_serves_and_can_start_again() {
 
 #[test]
 fn a_flapping_node_stops_a_spare_a_few_times_at_most() {
-    for (up, most) in [(25, 0), (60, 1), (300, 4)] {
+    for (up, most) in [(25, 0), (50, 1), (300, 4)] {
         let (mut node, duty) = (Node::default(), duty(&["a"], &[]));
         let flap = |_: &u32| {
             node.run(20, &duty, &["a"]);

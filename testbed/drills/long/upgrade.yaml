@@ -116,6 +116,11 @@ steps:
   - await all are clean
   - rebalance the workload
   - await edge-3, edge-4 have endpoints
+  # The new hubs decide a site Lease without the old ones, which go on delegating.
+  - >-
+    run on cloud echo '{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: boss, labels: {holdfast.dev/site: site-1}}}' |
+    sed '1i---' | kubectl -n $NAMESPACE create -f -
+  - await on edge-2, edge-4, edge-5 busybox wget -qO- 127.0.0.1:10267/status | grep drill/boss
 
   # The same under the new controller.
   - cut edge-2, edge-3, edge-4, edge-5

@@ -11,5 +11,6 @@ mod holds;
 mod outages;
 mod pools;
 mod privileges;
+mod site_privileges;
 mod stage;
 mod starting;

@@ -20,6 +20,7 @@ mod offline;
 mod protobuf;
 mod routing;
 mod site_access;
+mod site_leases;
 mod site_page;
 mod site_tables;
 mod specimen;

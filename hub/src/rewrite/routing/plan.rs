@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use holdfast_core::pool::NodeName;
 use holdfast_core::routing::{Additions, Cause, Endpoint, Fate, Knowledge, ServiceRules, Topology};
 use holdfast_wire::object::Object;
 use serde::Serialize;
@@ -103,6 +104,24 @@ impl Plan {
         servers.filter(|_| slice.service == CLUSTER_DNS)
     }
 
+    /// The dead nodes whose endpoints in this slice a connected hub does not wait for the cloud to drop.
+    fn shunned(&self, known: &Knowledge, slice: &Slice) -> Option<&BTreeSet<NodeName>> {
+        let (silent, rules) = (&self.steering.silent, self.rules(&slice.service));
+        let serves = |(it, _): &(&Endpoint, &bool)| {
+            it.node
+                .as_ref()
+                .is_none_or(|node| !silent.peers.contains(node))
+                && known.can_serve(rules, it)
+        };
+        let serving = (slice.published.endpoints.iter().zip(&slice.spares)).filter(serves);
+        let has_spare = serving.map(|(_, is_spare)| *is_spare).max()?;
+        Some(if has_spare {
+            &silent.peers
+        } else {
+            &silent.since_outage
+        })
+    }
+
     /// `None` if the slice is served as it is.
     pub fn changes(&self, slice: &Slice) -> Option<Changes<'_>> {
         if let additions @ Some(_) = self.dns_for(slice) {
@@ -113,16 +132,11 @@ impl Plan {
         let served_here = self.serves(known, slice) || self.served_here.contains(&family_of(slice));
         let (rules, version) = (self.rules(&slice.service), slice.published.version);
         let additions = self.additions.get(&slice.key);
-        let is_silent = |it: &Endpoint| {
-            it.node
-                .as_ref()
-                .is_some_and(|it| self.steering.silent.contains(it))
-        };
-        let mut spares = (slice.published.endpoints.iter().zip(&slice.spares)).filter(|it| *it.1);
-        let is_stood_in_for = spares.any(|(it, _)| !is_silent(it) && known.can_serve(rules, it));
+        let shunned = self.shunned(known, slice);
         let fate = |endpoint: &Endpoint| {
             let fate = (self.steering.residents).fate(known, rules, served_here, version, endpoint);
-            if is_stood_in_for && is_silent(endpoint) && fate.is_ready(endpoint) {
+            let is_shunned = |node| shunned.is_some_and(|nodes| nodes.contains(node));
+            if endpoint.node.as_ref().is_some_and(is_shunned) && fate.is_ready(endpoint) {
                 return Fate::Changed {
                     ready: false,
                     serving: false,

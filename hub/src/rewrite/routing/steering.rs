@@ -1,10 +1,11 @@
 //! All that the hub routes by at one moment: what the site knows, and what the Services ask for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
-use holdfast_core::pool::NodeName;
-use holdfast_core::routing::{Knowledge, Residents, ServiceRules, Topology};
+use holdfast_core::Moment;
+use holdfast_core::routing::{Aftermath, Knowledge, Residents, ServiceRules, Silent, Topology};
 use tokio::sync::watch;
 
 use super::register::OwnPods;
@@ -25,9 +26,7 @@ pub(super) struct Steering {
     /// Empty unless the hub is cut off.
     pub residents: Residents,
     pub dns: Servers,
-    /// The peers that the pool finds dead, while the hub is connected. They count only where a
-    /// spare serves in their place.
-    pub silent: BTreeSet<NodeName>,
+    pub silent: Silent,
     pub mark: Mark,
 }
 
@@ -43,7 +42,7 @@ impl Steering {
             services,
             residents,
             dns: Servers::default(),
-            silent: BTreeSet::new(),
+            silent: Silent::default(),
             mark,
         }
     }
@@ -53,7 +52,7 @@ impl Steering {
         Self { dns, mark, ..self }
     }
 
-    pub fn with_silent(self, silent: BTreeSet<NodeName>) -> Self {
+    pub fn with_silent(self, silent: Silent) -> Self {
         let mark = Mark::of((self.mark, &silent));
         Self {
             silent,
@@ -77,7 +76,7 @@ impl Steering {
         self.knowledge.as_ref().is_none_or(|known| {
             !known.cut_off
                 && known.pods.is_empty()
-                && self.silent.is_empty()
+                && self.silent.peers.is_empty()
                 && !self.services.values().any(confined)
         })
     }
@@ -93,18 +92,20 @@ pub(super) fn follow(
     let (sink, steering) = watch::channel(Arc::<Steering>::default());
     supervisor::essential("routing", async move {
         let (mut services, mut own, mut told) = (Services::default(), OwnPods::default(), None);
-        let mut dns = SiteDns::default();
+        let (mut dns, mut aftermath, origin) =
+            (SiteDns::default(), Aftermath::default(), Instant::now());
         loop {
             let known = knowledge.borrow_and_update().clone();
             let mut registers = briefed.registers.borrow_and_update().clone();
-            let is_silent = |node: &NodeName| {
-                known
-                    .as_ref()
-                    .is_some_and(|it| !it.cut_off && it.members.contains(node))
-            };
             let dead = site.borrow_and_update().dead.clone();
-            let silent =
-                BTreeSet::from_iter(dead.iter().map(|it| it.as_str().into()).filter(is_silent));
+            let (now, dead) = (
+                Moment::after_origin(origin.elapsed()),
+                dead.iter().map(|it| it.as_str().into()),
+            );
+            let silent = known
+                .as_ref()
+                .map(|known| aftermath.silent(now, known, dead))
+                .unwrap_or_default();
             // News may come with the timer, so what ended the wait does not show whether there is any.
             let news = Some((known.clone(), registers.clone(), silent.clone()));
             let is_told = std::mem::replace(&mut told, news) != told;

@@ -75,8 +75,13 @@ impl Rights {
             }
         };
         let is_fresh = known.is_some_and(|(is_granted, age)| age < lasts(is_granted));
+        // The link may have failed while the other rights were being asked for.
+        let is_unasked =
+            |verb| identity.is_some_and(|it| self.recall(it, &self::right(verb, target)).is_none());
+        let is_unfinished =
+            verb == VERBS[0] && known.is_some_and(|it| it.0) && VERBS.into_iter().any(is_unasked);
         let mut answer = known.map(|(is_granted, _)| is_granted);
-        if !is_fresh && *self.uplink.borrow() == Uplink::Up {
+        if (!is_fresh || is_unfinished) && *self.uplink.borrow() == Uplink::Up {
             let patience = known.map_or(REVIEW_TIMEOUT, |_| PATIENCE);
             let asking = self.refresh(request, &right, target, known.is_some());
             let asked = tokio::time::timeout(patience, asking).await;
@@ -210,7 +215,23 @@ impl Rights {
         }
     }
 
+    /// Asks for every name first, so that a caller with many Leases needs few answers kept.
     async fn review(&self, request: &Request, of: Option<Identity>, right: &Right) -> Option<bool> {
+        let for_all = for_all_names(right);
+        let is_refused = |identity| {
+            (self.recall(identity, &for_all))
+                .is_some_and(|(is_granted, age)| !is_granted && age < ASK_AHEAD_EVERY)
+        };
+        if for_all != *right
+            && !of.is_some_and(is_refused)
+            && self.ask(request, of, &for_all).await?
+        {
+            return Some(true);
+        }
+        self.ask(request, of, right).await
+    }
+
+    async fn ask(&self, request: &Request, of: Option<Identity>, right: &Right) -> Option<bool> {
         let attributes = json!({
             "group": "coordination.k8s.io", "version": "v1", "resource": right.resource.plural,
             "verb": right.verb, "namespace": right.namespace, "name": right.name,
@@ -250,11 +271,10 @@ impl Rights {
             );
             Some((is_granted, cache::age(recalled.confirmed)))
         };
-        let for_all = Right {
-            name: String::new(),
-            ..right.clone()
-        };
-        let answers = [recall(right), recall(&for_all).filter(|it| it.0)];
+        let answers = [
+            recall(right),
+            recall(&for_all_names(right)).filter(|it| it.0),
+        ];
         answers.into_iter().flatten().min_by_key(|(_, age)| *age)
     }
 }
@@ -267,6 +287,13 @@ fn right(verb: &str, target: &Target) -> Right {
         subresource: String::new(),
         namespace: target.namespace.clone(),
         name: name.unwrap_or_default(),
+    }
+}
+
+fn for_all_names(right: &Right) -> Right {
+    Right {
+        name: String::new(),
+        ..right.clone()
     }
 }
 

@@ -502,7 +502,9 @@ fn the_site_lease_is_judged_by_what_its_candidates_saw() {
     held.fails("await the holder is among edge-2, edge-3", "none of");
 
     let handed_over = held.clone().takes(13, "edge-2", 3);
-    [&one, &linearizable, &no_gap].map(|check| handed_over.passes(check));
+    for check in [&one, &linearizable, &no_gap] {
+        handed_over.passes(check);
+    }
     handed_over.fails(&keeps, "edge-2 took it");
     (held.clone().takes(9, "edge-1", 3)).fails(&keeps, "nobody renewed it for 7");
     (held.clone().takes(11, "edge-2", 3)).fails(&one, "both held");
