@@ -10,6 +10,7 @@ TESTBED := $(TARGET)/debug/holdfast-testbed
 SLOW_DRILLS := add-ons apiserver-restart autonomy-expires autonomy-without-pool clean-shutdown \
 	control-plane-away controller-manager-restart ctrl-down-pool-dark ctrl-restart dark-site-failover \
 	evicted-node-boots flapping-uplink flicker-restart hold-limit hung-hub leader-partition learner-uplink \
+	lease-bad-links lease-label lease-split-lan lease-voters standby standby-in-the-dark \
 	lost-node-returns node-partition node-partition-real peer-replaces-pod pool-autonomy-off pool-partition \
 	split-lan sticky-addresses very-slow-uplink voters-lost wrong-clock zero-toleration
 QUICK_DRILLS := $(filter-out $(SLOW_DRILLS),$(basename $(notdir $(wildcard testbed/drills/*.yaml))))
@@ -35,6 +36,7 @@ long: build
 	scripts/as-root.sh $(TESTBED) drill --production-timings testbed/drills/long/mass-start.yaml
 	$(CARGO) run --release --locked --bin holdfast-sim -- eviction --seeds 500000
 	$(CARGO) run --release --locked --bin holdfast-sim -- eviction --seeds 500000 --first 500000 --bad-links
+	$(CARGO) run --release --locked --bin holdfast-sim -- leases --seeds 20000
 	scripts/as-root.sh $(TESTBED) soak --bad-links --nodes 3 --duration 1h
 
 # Release builds beside nginx and kubectl proxy; see docs/performance.md. `make bench ARGS=--all`.
