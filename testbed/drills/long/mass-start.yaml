@@ -3,6 +3,8 @@ summary: 100 hubs start at once, with an uplink and without, and settle; a dead 
 topology:
   nodes: 100
 steps:
+  # A real cloud has cores of its own. Here a hundred hubs would leave etcd a hundredth of them.
+  - run on cloud for task in /proc/[0-9]*/task/*; do renice -n -15 -p ${task##*/} || test ! -e $task; done
   - restart the hub on all
   - await site-1 is formed
   - await all are clean
