@@ -11,7 +11,7 @@ SLOW_DRILLS := add-ons apiserver-restart autonomy-expires autonomy-without-pool 
 	control-plane-away controller-manager-restart ctrl-down-pool-dark ctrl-restart dark-site-failover \
 	evicted-node-boots flapping-uplink flicker-restart hold-limit hung-hub leader-partition learner-uplink \
 	lease-bad-links lease-label lease-split-lan lease-voters standby standby-in-the-dark \
-	lost-node-returns node-partition node-partition-real peer-replaces-pod pool-autonomy-off pool-partition \
+	lost-node-returns node-partition node-partition-real peer-replaces-pod pool-autonomy-off pool-partition relay \
 	split-lan sticky-addresses very-slow-uplink voters-lost wrong-clock zero-toleration
 QUICK_DRILLS := $(filter-out $(SLOW_DRILLS),$(basename $(notdir $(wildcard testbed/drills/*.yaml))))
 
@@ -30,7 +30,7 @@ test: build
 long: build
 	scripts/as-root.sh $(TESTBED) drill $(SLOW_DRILLS)
 	release=$$(scripts/build-release.sh) && HOLDFAST_TESTBED_RELEASE=$$release scripts/as-root.sh $(TESTBED) drill testbed/drills/long/upgrade.yaml
-	scripts/as-root.sh $(TESTBED) drill --production-timings testbed/drills/long/bad-links.yaml testbed/drills/long/slow-links.yaml
+	scripts/as-root.sh $(TESTBED) drill --production-timings testbed/drills/long/bad-links.yaml testbed/drills/long/slow-links.yaml testbed/drills/long/relay-bad-links.yaml
 	scripts/as-root.sh $(TESTBED) drill testbed/drills/long/flicker-after-hold.yaml
 	scripts/as-root.sh $(TESTBED) drill $(patsubst %,testbed/drills/long/%.yaml,dark-30-days dark-400-days one-command like-eks like-k3s token-login)
 	scripts/as-root.sh $(TESTBED) drill --production-timings testbed/drills/long/mass-start.yaml

@@ -69,6 +69,9 @@ spec:
     - jsonPath: .status.spares.summary
       name: Spares
       type: string
+    - jsonPath: .status.relayed
+      name: Relayed
+      type: string
     - jsonPath: .status.ipam.used
       name: Used IPs
       priority: 1
@@ -246,6 +249,11 @@ spec:
                     use the pool label
                   rule: has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions)
                     && size(self.matchExpressions) > 0
+              relay:
+                description: Whether a member whose uplink is down reaches the API
+                  server through a peer. False by default.
+                nullable: true
+                type: boolean
               selfRegistration:
                 description: |-
                   Whether a new node may join by registering with labels that `nodeSelector` matches. By
@@ -262,6 +270,12 @@ spec:
                     such as 72h or 1h30m
                   rule: self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
                     && self.matches('[1-9]')
+              sharedWatches:
+                description: |-
+                  Whether one member watches Services, EndpointSlices and Namespaces for all, who then believe
+                  what it tells them. False by default.
+                nullable: true
+                type: boolean
               siteAccess:
                 description: |-
                   What root on a member may do with `site.kubeconfig`: `none` nothing; `node`, the default,
@@ -431,6 +445,11 @@ spec:
                   type: string
                 nullable: true
                 type: array
+              relayed:
+                description: The members that reach the cloud through a peer, such
+                  as `edge-2 via edge-1`.
+                nullable: true
+                type: string
               silent:
                 default: 0
                 description: How many are held although nobody at the site renews

@@ -6,6 +6,7 @@ pub mod policy;
 pub mod pool;
 pub mod readiness;
 pub mod routing;
+pub mod sharing;
 pub mod site_log;
 pub mod standby;
 mod time;

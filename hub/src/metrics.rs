@@ -66,6 +66,15 @@ impl Metrics {
             "Whether each condition that admits pods is true",
             labelled("condition", gates),
         );
+        let relay = (
+            status.relayed_by.as_deref().unwrap_or_default(),
+            status.relayed_by.is_some().into(),
+        );
+        registry.register(
+            "relayed",
+            "Whether a peer carries the API traffic, and which",
+            labelled("via", [relay].into_iter()),
+        );
         let mut text = String::new();
         let _ = prometheus_client::encoding::text::encode(&mut text, &root);
         text
@@ -85,7 +94,7 @@ fn labelled<'a>(
 
 /// Each with its name and its help.
 #[rustfmt::skip]
-fn gauges(status: &Status) -> [(&'static str, &'static str, i64); 17] {
+fn gauges(status: &Status) -> [(&'static str, &'static str, i64); 19] {
     let count = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
     let (cache, pool) = (&status.cache, &status.pool);
     [
@@ -105,6 +114,8 @@ fn gauges(status: &Status) -> [(&'static str, &'static str, i64); 17] {
         ("pool_has_leader", "Whether this hub knows a leader", pool.leader.is_some().into()),
         ("pool_leader", "Whether this hub leads", (pool.leader.as_ref() == Some(&status.node)).into()),
         ("site_leases_stalled", "Whether the pool decides Leases and this hub knows no leader of their log", status.site_leases.as_ref().is_some_and(|log| log.leader.is_none()).into()),
+        ("relayed_peers", "Peers whose API traffic this hub carries", count(status.relaying_for.len())),
+        ("shared_feeds", "Watches that readers on this node share", count(status.shared_feeds.len())),
         ("delegated_leases", "Peers whose leases this hub renews", count(pool.delegating_for.len())),
     ]
 }

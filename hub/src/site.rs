@@ -17,10 +17,11 @@ use crate::ipam::{self, Addresses};
 use crate::pod_reports::{Briefed, Routing};
 pub use crate::pool::SiteStatus;
 use crate::settle::{self, Gate};
+use crate::sharing::Sharing;
 use crate::site_api::Policy;
 use crate::site_log::{self, SiteLeases};
 use crate::uplink::Upstream;
-use crate::{briefing, mesh, pool, readiness, supervisor};
+use crate::{briefing, mesh, pool, readiness, relay, supervisor};
 
 /// What the site's tasks need of the configuration.
 #[derive(Clone, Debug)]
@@ -56,6 +57,8 @@ pub struct Site {
     pub(crate) surveyor: pool::Surveyor,
     pub(crate) access: Policy,
     pub(crate) leases: SiteLeases,
+    pub(crate) sharing: Sharing,
+    pub(crate) carried: relay::Carried,
     /// Takes whether the node has spare pods.
     pub(crate) has_spares: watch::Sender<bool>,
 }
@@ -65,11 +68,17 @@ pub(crate) struct PeerPort {
     listener: TcpListener,
     tls: mesh::Tls,
     pub(crate) services: mesh::Services,
+    passages: mesh::PassageHandler,
 }
 
 impl PeerPort {
     pub(crate) fn open(self) -> Result<(), Error> {
-        Ok(mesh::serve(self.listener, &self.tls, self.services)?)
+        Ok(mesh::serve(
+            self.listener,
+            &self.tls,
+            self.services,
+            self.passages,
+        )?)
     }
 }
 
@@ -167,6 +176,15 @@ pub(crate) async fn prepare(
     let leases = site_log::start(parts, &mut services);
     let file = settings.state_dir.join("site-access");
     let access = Policy::start(file, cloud.clone(), status.clone()).await;
+    let sharing = Sharing::start(
+        settings.state_dir.join("sharing"),
+        cloud.clone(),
+        status.clone(),
+    )
+    .await;
+    let name = settings.node_name.as_str().into();
+    let (passages, carried) =
+        relay::start(name, upstream.clone(), sharing.clone(), surveyor.clone());
     let inputs = settle::Inputs {
         uplink: upstream.state(),
         cloud,
@@ -185,6 +203,8 @@ pub(crate) async fn prepare(
         surveyor,
         access,
         leases,
+        sharing,
+        carried,
         has_spares,
     };
     Ok((
@@ -193,6 +213,7 @@ pub(crate) async fn prepare(
             listener,
             tls,
             services,
+            passages,
         },
     ))
 }

@@ -133,3 +133,6 @@ pub const SPARE_GATE: &str = "holdfast-spare-is-waiting";
 pub const SPARE_GATE_VARIABLE: &str = "HOLDFAST_SPARE";
 /// The image that the kubelet is shown for a spare that has been stopped. No registry has it.
 pub const STOPPED_SPARE_IMAGE: &str = "holdfast.invalid/stopped-spare:1";
+
+/// The condition of a Node whose API traffic a peer carries. Its message begins with that peer's name.
+pub const UPLINK_RELAYED: &str = "UplinkRelayed";

@@ -27,6 +27,7 @@ use crate::site_leases::{SiteLeases, TieBreak};
     printcolumn = r#"{"name":"Leader","type":"string","jsonPath":".status.leader"}"#,
     printcolumn = r#"{"name":"Mesh","type":"string","jsonPath":".status.mesh.state"}"#,
     printcolumn = r#"{"name":"Spares","type":"string","jsonPath":".status.spares.summary"}"#,
+    printcolumn = r#"{"name":"Relayed","type":"string","jsonPath":".status.relayed"}"#,
     printcolumn = r#"{"name":"Used IPs","type":"integer","jsonPath":".status.ipam.used","priority":1}"#,
     printcolumn = r#"{"name":"Warm IPs","type":"integer","jsonPath":".status.ipam.warm","priority":1}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
@@ -64,6 +65,13 @@ pub struct NodePoolSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "site_access_schema")]
     pub site_access: Option<SiteAccess>,
+    /// Whether a member whose uplink is down reaches the API server through a peer. False by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relay: Option<bool>,
+    /// Whether one member watches Services, EndpointSlices and Namespaces for all, who then believe
+    /// what it tells them. False by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_watches: Option<bool>,
 }
 
 /// How far `site.kubeconfig` reaches.
@@ -172,6 +180,9 @@ pub struct NodePoolStatus {
     /// The spare pods, if any Deployment asks for some here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spares: Option<SpareCounts>,
+    /// The members that reach the cloud through a peer, such as `edge-2 via edge-1`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relayed: Option<String>,
 }
 
 /// A pool's spare pods.

@@ -19,11 +19,13 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 const GRANT_PREFIX: &str = "holdfast-pool-";
 /// Each write of a status goes to all the pool's hubs, and while it forms each renewal brings news.
 const MESH_PAUSE_PER_MEMBER: Duration = Duration::from_millis(100);
+const MOST_NAMED: usize = 4;
 
 struct Member<'a> {
     name: &'a str,
     addresses: &'a [String],
     verdict: Verdict,
+    relay: Option<&'a str>,
 }
 
 impl Member<'_> {
@@ -43,6 +45,7 @@ pub fn reconcile(model: &Model, now: Moment, requests: &mut Vec<Request>) {
                 name,
                 addresses: &node.view.addresses,
                 verdict: ruling.verdict,
+                relay: node.view.relay.as_deref(),
             });
         }
     }
@@ -144,6 +147,7 @@ fn reporting(model: &Model, now: Moment, name: &str, members: &[Member]) -> Opti
     });
     let mut body = json!({"status": new});
     body["status"]["leader"] = json!(new.leader);
+    body["status"]["relayed"] = json!(new.relayed);
     body["status"]["mesh"] = json!(new.mesh);
     body["status"]["outOfService"] = json!(new.out_of_service);
     Some(status_patch(name, pool, body["status"].take()).telling(log))
@@ -187,6 +191,7 @@ fn status(old: &NodePoolStatus, members: &[Member]) -> NodePoolStatus {
         site_leases: old.site_leases.clone(),
         tie_break: old.tie_break.clone(),
         spares: old.spares.clone(),
+        relayed: relayed(members),
         ..NodePoolStatus::default()
     };
     if new.nodes != old.nodes {
@@ -213,4 +218,22 @@ fn status(old: &NodePoolStatus, members: &[Member]) -> NodePoolStatus {
         }
     }
     new
+}
+
+/// Such as `b, c via a`, with a count in place of many names.
+fn relayed(members: &[Member]) -> Option<String> {
+    let mut by_relay = BTreeMap::<&str, Vec<&str>>::new();
+    for member in members.iter().filter(|it| it.verdict == Verdict::Connected) {
+        if let Some(relay) = member
+            .relay
+            .filter(|it| members.iter().any(|peer| peer.name == *it))
+        {
+            by_relay.entry(relay).or_default().push(member.name);
+        }
+    }
+    let parts = by_relay.iter().map(|(relay, nodes)| match nodes.len() {
+        ..=MOST_NAMED => format!("{} via {relay}", nodes.join(", ")),
+        count => format!("{count} nodes via {relay}"),
+    });
+    Some(Vec::from_iter(parts).join("; ")).filter(|text| !text.is_empty())
 }

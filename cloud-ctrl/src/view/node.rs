@@ -7,7 +7,7 @@ use holdfast_core::policy::{Autonomy, NodeReady, NodeState, Reason};
 use holdfast_proto::names;
 use k8s_openapi::api::core::v1::{Node, NodeCondition, Taint};
 
-use super::{annotation, autonomy, record, version};
+use super::{annotation, autonomy, is_name, record, version};
 
 pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
@@ -23,6 +23,8 @@ pub struct NodeView {
     pub autonomy: Autonomy,
     pub autonomy_warning: Option<String>,
     pub out_of_service: bool,
+    /// The peer that relays for it, by its own word.
+    pub relay: Option<String>,
     pub taints: Vec<Taint>,
     /// Its `steady_since` is the model's to set.
     pub state: NodeState,
@@ -38,7 +40,12 @@ impl From<Node> for NodeView {
         let addresses = status.addresses.into_iter().flatten();
         let internal = addresses.filter(|address| address.type_ == "InternalIP");
         let mut conditions = status.conditions.iter().flatten();
+        let relayed = conditions
+            .clone()
+            .find(|it| it.type_ == names::UPLINK_RELAYED);
+        let relay = relayed.and_then(|it| it.message.as_deref()?.split(' ').next());
         Self {
+            relay: relay.filter(|name| is_name(name)).map(str::to_owned),
             version: version(&metadata),
             pool_annotation: annotation(&metadata, names::POOL_ANNOTATION).map(str::to_owned),
             // A node reports these itself, and must not be able to bloat its pool's status.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::cause::Cause;
 use super::messages::{Doubt, Finding, Output, Probe, State};
 use super::probes::Probes;
+use super::relay::Recovery;
 use super::timeouts::Timeouts;
 use super::trial::{Rest, Trial};
 use crate::Moment;
@@ -14,6 +15,9 @@ const PROBES_PER_TRIAL: u32 = 8;
 const SEARCH_SPACING: Duration = Duration::from_millis(1500);
 /// An address that answers badly costs bytes at each probe, so a long outage slows down to this.
 const SLOWEST_SEARCH: Duration = Duration::from_secs(6);
+/// Peers are probed in two places, so that one can be in use while another is tried.
+const RELAYS: usize = 2;
+const RECOVERY_SPACING: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 enum Phase {
@@ -30,12 +34,17 @@ enum Phase {
 /// failing request passes and a useless link fails in a fixed time. The way back is the same probe,
 /// so what took the link down keeps it down.
 ///
+/// A way through a peer is one more address, which gives way once the node's own has been steady.
+///
 /// After any `handle_*` method, call [`Self::poll_output`] until it returns `None`, and call
 /// [`Self::handle_timeout`] at [`Self::poll_timeout`], which may lie in the past.
 #[derive(Debug)]
 pub struct Judge {
     phase: Phase,
+    /// The node's own addresses, and then the relays if there may be any.
     servers: Vec<Probes>,
+    /// One for each of the node's own addresses.
+    recoveries: Vec<Recovery>,
     timeouts: Timeouts,
     rest: Rest,
     serial: u64,
@@ -51,12 +60,22 @@ impl Judge {
         Self {
             phase: Phase::Starting(Trial::new(now), now + patience),
             servers: vec![Probes::default(); servers],
+            recoveries: vec![Recovery::default(); servers],
             timeouts: Timeouts::default(),
             rest: Rest::default(),
             serial: 0,
             dropped: 0,
             outputs: VecDeque::new(),
         }
+    }
+
+    /// There are peers that may relay, or there are none.
+    pub fn handle_relays(&mut self, now: Moment, are_any: bool) {
+        if !are_any && self.is_relayed() {
+            self.enter_down(now);
+        }
+        let places = self.recoveries.len() + if are_any { RELAYS } else { 0 };
+        self.servers.resize(places, Probes::default());
     }
 
     /// A real request has gone wrong. Returns whether the address in use is now on trial.
@@ -104,6 +123,18 @@ impl Judge {
         };
         let is_trial = !matches!(self.phase, Phase::Down(_));
         probes.handle_finding(probe.serial, finding, is_trial);
+        if self.is_relayed()
+            && let Some(recovery) = self.recoveries.get_mut(probe.server)
+        {
+            let is_steady = recovery.handle_finding(now, finding);
+            // Only what is found during a trial may decide it.
+            self.servers[probe.server].is_ready &= matches!(self.phase, Phase::Direct(_, Some(_)));
+            if let (true, Finding::Ready(took)) = (is_steady, finding) {
+                self.timeouts = Timeouts::at(*took);
+                self.enter(probe.server, Output::Return(probe.server));
+            }
+            return;
+        }
         match (&mut self.phase, finding) {
             (Phase::Direct(server, _), _) if *server != probe.server => {}
             (
@@ -136,10 +167,7 @@ impl Judge {
             match self.servers.iter().position(|probes| probes.is_ready) {
                 Some(other) => self.enter_direct(other),
                 // The probes go on: on a link that has just become slow they are the way back.
-                None => {
-                    self.phase = Phase::Down(now);
-                    self.outputs.push_back(Output::Enter(State::Down));
-                }
+                None => self.enter_down(now),
             }
         }
         for server in 0..self.servers.len() {
@@ -170,14 +198,24 @@ impl Judge {
 
     /// What is wrong with each address, while the uplink is down.
     pub fn causes(&self) -> impl Iterator<Item = &Cause> {
-        self.servers.iter().map(|probes| &probes.cause)
+        self.own().iter().map(|probes| &probes.cause)
+    }
+
+    fn own(&self) -> &[Probes] {
+        &self.servers[..self.recoveries.len()]
+    }
+
+    fn is_relayed(&self) -> bool {
+        matches!(self.phase, Phase::Direct(server, _) if server >= self.recoveries.len())
     }
 
     /// When the running trial is lost.
     fn deadline(&self) -> Option<Moment> {
         let all_failed = self.servers.iter().all(|probes| probes.has_failed);
         match &self.phase {
-            Phase::Starting(trial, _) if all_failed => Some(trial.begins),
+            Phase::Starting(trial, _) if self.own().iter().all(|it| it.has_failed) => {
+                Some(trial.begins)
+            }
             Phase::Starting(trial, first_sign) => {
                 let connected = self.servers.iter().any(|probes| probes.has_connected);
                 let end = trial.deadline(&self.timeouts, &Cause::Silent, false);
@@ -196,8 +234,12 @@ impl Judge {
     }
 
     fn next_probe(&self, server: usize) -> Option<Moment> {
-        let probes = &self.servers[server];
+        let (probes, is_own) = (&self.servers[server], server < self.recoveries.len());
         let (first, spacing) = match &self.phase {
+            Phase::Direct(_, None) if is_own && self.is_relayed() => {
+                (Moment::default(), RECOVERY_SPACING)
+            }
+            Phase::Starting(..) if !is_own => return None,
             Phase::Direct(_, None) => return None,
             Phase::Direct(..) if probes.is_ready => return None,
             Phase::Direct(in_use, Some(trial)) => {
@@ -208,7 +250,9 @@ impl Judge {
                 }
             }
             Phase::Starting(trial, _) => (trial.begins, SEARCH_SPACING),
-            Phase::Down(since) if matches!(probes.cause, Cause::Silent | Cause::Refused(_)) => {
+            Phase::Down(since)
+                if is_own && matches!(probes.cause, Cause::Silent | Cause::Refused(_)) =>
+            {
                 (*since, SEARCH_SPACING)
             }
             Phase::Down(since) => {
@@ -228,10 +272,24 @@ impl Judge {
     }
 
     fn enter_direct(&mut self, server: usize) {
+        let state = match server < self.recoveries.len() {
+            true => State::Direct { server },
+            false => State::Relayed { server },
+        };
+        self.enter(server, Output::Enter(state));
+    }
+
+    fn enter(&mut self, server: usize, output: Output) {
         self.phase = Phase::Direct(server, None);
         self.rest = Rest::default();
-        (self.outputs).push_back(Output::Enter(State::Direct { server }));
+        self.recoveries.fill(Recovery::default());
+        self.outputs.push_back(output);
         self.end_probes();
+    }
+
+    fn enter_down(&mut self, now: Moment) {
+        self.phase = Phase::Down(now);
+        self.outputs.push_back(Output::Enter(State::Down));
     }
 
     fn end_probes(&mut self) {

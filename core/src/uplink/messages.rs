@@ -4,12 +4,17 @@ use std::time::Duration;
 
 use super::cause::Cause;
 
-/// The way to the API server. A way through a peer would be one more variant.
+/// The way to the API server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     /// Requests go over the node's own link.
     Direct {
         /// The address in use, by its place in the configured list.
+        server: usize,
+    },
+    /// Requests go through the peer that the last ready probe of `server` went through.
+    Relayed {
+        /// A place past the end of the configured list.
         server: usize,
     },
     /// No address serves requests, so the cache answers.
@@ -30,7 +35,8 @@ pub enum Doubt {
 /// One fresh connection that makes real requests, small and large.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Probe {
-    /// The address to try, by its place in the configured list.
+    /// The address to try, by its place in the configured list. A place past its end stands for a
+    /// peer: the one in use if that is the place in use, and else any other.
     pub server: usize,
     pub(super) serial: u64,
 }
@@ -62,4 +68,6 @@ pub enum Output {
     EndProbes,
     /// End all connections of the last state, and go on in this one.
     Enter(State),
+    /// Go on over this address of the node's own link. The relay works, so its requests may finish.
+    Return(usize),
 }

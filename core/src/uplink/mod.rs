@@ -4,6 +4,7 @@ mod cause;
 mod judge;
 mod messages;
 mod probes;
+mod relay;
 #[cfg(test)]
 mod tests;
 mod timeouts;
@@ -13,5 +14,6 @@ mod window;
 pub use cause::Cause;
 pub use judge::Judge;
 pub use messages::{Doubt, Finding, Output, Probe, State};
+pub use relay::relay_pause;
 pub use timeouts::Timeouts;
 pub use window::Window;

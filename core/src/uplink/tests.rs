@@ -96,6 +96,7 @@ impl Bench {
             while let Some(output) = self.judge.poll_output() {
                 match output {
                     Output::Enter(state) => entered.push((elapsed, state)),
+                    Output::Return(server) => entered.push((elapsed, State::Direct { server })),
                     // Dropped probes still report here, which the judge must ignore.
                     Output::EndProbes => {}
                     Output::Probe(probe) => {
@@ -271,4 +272,71 @@ fn timeouts_follow_the_round_trip_but_not_one_outlier() {
     judge.handle_answer(millis(10));
     assert_eq!(read(&judge), 4);
     assert_eq!(Timeouts::at(Duration::MAX).read().as_secs(), 90);
+}
+
+/// Its own link has died, and the first of two peers has taken over.
+fn relayed() -> Bench {
+    let mut bench = Bench::connected(vec![silent()]);
+    bench.scripts.extend([working(10), refused()]);
+    bench.judge.handle_relays(bench.now(), true);
+    assert_eq!((bench.run(60_000), bench.probes), (vec![], 0));
+    bench.doubt(Doubt::Silence);
+    assert_eq!(bench.run(60_000), [(2334, State::Relayed { server: 1 })]);
+    bench
+}
+
+#[test]
+fn a_failed_relay_gives_way_to_another_or_to_the_cache() {
+    let cases = [
+        (
+            [silent(), silent(), working(10)],
+            State::Relayed { server: 2 },
+        ),
+        (
+            [silent(), refused(), working(10)],
+            State::Relayed { server: 2 },
+        ),
+        ([working(10), silent(), working(10)], DIRECT),
+        ([silent(), silent(), refused()], State::Down),
+    ];
+    for (scripts, expected) in cases {
+        let mut bench = relayed();
+        bench.scripts = scripts.into();
+        bench.doubt(Doubt::Silence);
+        let entered = Vec::from_iter(bench.run(4000).into_iter().map(|it| it.1));
+        assert_eq!(entered, [expected]);
+    }
+    let mut bench = relayed();
+    bench.judge.handle_relays(bench.now(), false);
+    assert_eq!(bench.run(60_000), [(0, State::Down)]);
+}
+
+#[test]
+fn a_relayed_hub_returns_to_its_own_link_only_once_that_is_steady() {
+    let mut bench = relayed();
+    for _ in 0..10 {
+        for (script, span) in [(working(10), 25_000), (silent(), 4000)] {
+            bench.scripts[0] = script;
+            assert_eq!(bench.run(span), []);
+        }
+    }
+    bench.scripts[0] = working(10);
+    assert_eq!(bench.run(30_000), []);
+    assert!(matches!(bench.run(15_000)[..], [(_, DIRECT)]));
+}
+
+#[test]
+fn a_relay_yields_only_to_its_own_download_on_a_congested_link() {
+    let pause = |round_trip, idle: Option<u64>| {
+        relay_pause(&Timeouts::at(millis(round_trip)), idle.map(millis))
+    };
+    assert!(pause(1000, Some(100)).is_some());
+    assert_eq!(
+        [
+            pause(20, Some(100)),
+            pause(1000, Some(60_000)),
+            pause(1000, None)
+        ],
+        [None; 3]
+    );
 }

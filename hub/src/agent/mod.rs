@@ -29,7 +29,7 @@ use crate::node_credential::NodeCredential;
 use crate::proxy::Proxy;
 use crate::rewrite::{Evictions, Overlay, Rewriters, Router, Spares};
 use crate::site_api::{self, SiteApi};
-use crate::source::{self, OwnLease, Sources};
+use crate::source::{self, OwnLease, SharedFeeds, Sources};
 use crate::store::{KeyLocation, Owner, Saver, Store};
 use crate::threads::{Pulse, Threads};
 use crate::uplink::{Uplink, Upstream};
@@ -81,6 +81,13 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         surveyor: site.surveyor.clone(),
     };
     let site_api = Arc::new(SiteApi::new(parts, &mut peer_port.services));
+    let (sharing, surveyor) = (site.sharing.clone(), site.surveyor.clone());
+    let shared = SharedFeeds::offered(
+        credential.node_name(),
+        sharing,
+        surveyor,
+        &mut peer_port.services,
+    );
     threads.pool.adopt(|| peer_port.open())?;
     let observer = Arc::new(Observer {
         credential: credential.clone(),
@@ -90,6 +97,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         site,
         router,
         site_api,
+        shared,
         state_dir: state_dir.clone(),
     });
 
@@ -225,6 +233,7 @@ fn start_proxy(
             ),
             gate: hub.site.gate.clone(),
             site: hub.site_api.clone(),
+            shared: hub.shared.clone(),
             site_leases: hub.site.leases.clone(),
             patches: hub.site.routing.patches.clone(),
             credential: hub.credential.clone(),

@@ -11,7 +11,7 @@ use holdfast_wire::selector::{FieldRule, LabelRule, NAME_FIELD, NAMESPACE_FIELD}
 use jiff::Timestamp;
 
 use super::objects::Stored;
-use super::view::{Header, Members, ViewKey, covers};
+use super::view::{Header, Members, covers};
 
 #[derive(Debug)]
 pub(crate) struct Listing {
@@ -23,9 +23,9 @@ pub(crate) struct Listing {
     narrowing: Narrowing,
 }
 
-/// The requirements of a request that the view's own scope does not guarantee.
+/// The requirements of a request that a wider scope does not guarantee.
 #[derive(Debug, Default)]
-pub(super) struct Narrowing {
+pub(crate) struct Narrowing {
     by_name: Vec<FieldRule>,
     labels: Vec<LabelRule>,
     fields: Vec<(SelectableField, FieldRule)>,
@@ -60,7 +60,7 @@ impl Listing {
 
     /// Whether [`Self::selects`] has to open and parse each member.
     pub(crate) fn needs_narrowing(&self) -> bool {
-        !(self.narrowing.labels.is_empty() && self.narrowing.fields.is_empty())
+        self.narrowing.reads_content()
     }
 
     /// Whether the request selects a member. `None` if that cannot be read, and then there is no
@@ -73,26 +73,18 @@ impl Listing {
             encoding: self.representation.encoding,
             bytes: &member.open()?,
         };
-        let labels = object.labels().ok()?;
-        let labels_match = (self.narrowing.labels.iter()).all(|rule| rule.matches(&labels));
-        (self.narrowing.fields.iter()).try_fold(labels_match, |all, (field, rule)| {
-            Some(all && rule.matches(&field.read(object)?))
-        })
+        self.narrowing.admits_content(object)
     }
 }
 
 impl Narrowing {
-    /// `None` if the view may lack part of `scope`, or the hub cannot tell which part is wanted.
-    pub(super) fn between(view: &ViewKey, scope: &Scope) -> Option<Self> {
-        if !covers(&view.scope, scope) {
+    /// `None` if `wide` may lack part of `scope`, or the hub cannot tell which part is wanted.
+    pub(crate) fn between(wide: &Scope, form: Form, scope: &Scope) -> Option<Self> {
+        if !covers(wide, scope) {
             return None;
         }
         let mut narrowing = Self {
-            labels: scope
-                .labels
-                .difference(&view.scope.labels)
-                .cloned()
-                .collect(),
+            labels: scope.labels.difference(&wide.labels).cloned().collect(),
             ..Self::default()
         };
         if !scope.namespace.is_empty() {
@@ -100,16 +92,33 @@ impl Narrowing {
                 .by_name
                 .push(FieldRule::equals(NAMESPACE_FIELD, &scope.namespace));
         }
-        for rule in scope.fields.difference(&view.scope.fields).cloned() {
+        for rule in scope.fields.difference(&wide.fields).cloned() {
             if [NAME_FIELD, NAMESPACE_FIELD].contains(&rule.field.as_str()) {
                 narrowing.by_name.push(rule);
             } else {
                 let field = SelectableField::named(&scope.resource, &rule.field)
-                    .filter(|_| view.representation.form == Form::Whole)?;
+                    .filter(|_| form == Form::Whole)?;
                 narrowing.fields.push((field, rule));
             }
         }
         Some(narrowing)
+    }
+
+    /// `None` if the object cannot be read.
+    pub(crate) fn admits(&self, key: &str, object: Object<'_>) -> Option<bool> {
+        Some(self.admits_name(key) && (!self.reads_content() || self.admits_content(object)?))
+    }
+
+    fn reads_content(&self) -> bool {
+        !(self.labels.is_empty() && self.fields.is_empty())
+    }
+
+    fn admits_content(&self, object: Object<'_>) -> Option<bool> {
+        let labels = object.labels().ok()?;
+        let labels_match = self.labels.iter().all(|rule| rule.matches(&labels));
+        (self.fields.iter()).try_fold(labels_match, |all, (field, rule)| {
+            Some(all && rule.matches(&field.read(object)?))
+        })
     }
 
     fn admits_name(&self, key: &str) -> bool {

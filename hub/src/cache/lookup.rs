@@ -44,7 +44,12 @@ impl Views {
             .filter(|(key, _)| key.source == Source::List)
             .filter_map(|(key, view)| {
                 let preference = preference(accepted, key)?;
-                Some((preference, key, view, Narrowing::between(key, scope)?))
+                Some((
+                    preference,
+                    key,
+                    view,
+                    Narrowing::between(&key.scope, key.representation.form, scope)?,
+                ))
             })
             .max_by_key(|(preference, _, view, _)| (view.header.version, *preference))?;
         let (representation, header) = (key.representation, view.header.clone());

@@ -39,7 +39,7 @@ pub(crate) use self::age::age;
 pub(crate) use self::census::Holding;
 pub(crate) use self::documents::DocumentKey;
 pub(crate) use self::identity::Identity;
-pub(crate) use self::listing::Listing;
+pub(crate) use self::listing::{Listing, Narrowing};
 pub(crate) use self::lookup::Lookup;
 pub(crate) use self::objects::Stored;
 pub(crate) use self::outbox::{AuditRecord, QueuedEvent};

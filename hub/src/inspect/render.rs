@@ -16,7 +16,16 @@ use crate::uplink::Uplink;
 
 pub(super) fn status(status: &Status, peers: &[PeerStatus], now: Timestamp) -> String {
     let uplink = match (&status.server, &status.uplink_problem) {
-        (Some(server), _) => format!("up, to {server}"),
+        (Some(server), problem) => match (&status.relayed_by, problem) {
+            (Some(peer), Some(problem)) => {
+                format!("up through {peer}, to {server}; its own link is down ({problem})")
+            }
+            _ if status.relaying_for.is_empty() => format!("up, to {server}"),
+            _ => format!(
+                "up, to {server}; relays for {}",
+                status.relaying_for.join(", ")
+            ),
+        },
         (None, problem) => {
             let since = (status.uplink_since)
                 .map(|since| format!(", since {since:.0}, {} ago", span(since, now)));

@@ -20,6 +20,7 @@ use crate::settle::OutageStatus;
 use crate::site::{Site, SiteStatus};
 use crate::site_api::SiteApi;
 use crate::site_log::LogStatus;
+use crate::source::{FeedStatus, SharedFeeds};
 use crate::uplink::{Uplink, Upstream};
 
 /// The Node conditions that the hub reports.
@@ -34,6 +35,7 @@ pub(crate) struct Observer {
     pub(crate) site: Site,
     pub(crate) router: Arc<Router>,
     pub(crate) site_api: Arc<SiteApi>,
+    pub(crate) shared: Arc<SharedFeeds>,
     pub(crate) state_dir: PathBuf,
 }
 
@@ -48,6 +50,15 @@ pub(crate) struct Status {
     pub(crate) uplink_problem: Option<String>,
     /// When `uplink` last changed. An older hub does not say.
     pub(crate) uplink_since: Option<Timestamp>,
+    /// The peer that requests go through. `uplink_problem` then is that of the node's own link.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) relayed_by: Option<String>,
+    /// The peers whose connections this hub carries.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) relaying_for: Vec<String>,
+    /// The watches that readers share.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) shared_feeds: Vec<FeedStatus>,
     /// There until the uplink has held for the pool's `settle`.
     pub(crate) outage: Option<OutageStatus>,
     pub(crate) kubelet: Heartbeat,
@@ -115,7 +126,10 @@ impl Status {
 
 impl Observer {
     pub(crate) fn status(&self) -> Status {
-        let server = self.upstream.server();
+        let (server, relay) = (
+            self.upstream.server(),
+            self.upstream.relay().borrow().clone(),
+        );
         let serving_certificate = certificate(&self.site.serving_certificate.borrow());
         let last_renewal = *self.heartbeat.renewals.borrow();
         let gates = self.own_node().as_ref().map_or(Vec::new(), gates);
@@ -127,7 +141,11 @@ impl Observer {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             state_dir: self.state_dir.clone(),
             uplink: *self.upstream.state().borrow(),
-            uplink_problem: server.clone().err(),
+            uplink_problem: (server.clone().err())
+                .or(relay.as_ref().map(|_| self.upstream.problem())),
+            relayed_by: relay.as_deref().map(str::to_owned),
+            relaying_for: self.site.carried.peers(),
+            shared_feeds: self.shared.status(),
             uplink_since: Some(self.upstream.since()),
             outage: self.site.gate.outage(),
             server: server.ok(),

@@ -19,6 +19,7 @@ use tokio_rustls::client::TlsStream;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Response, Status};
 
+use super::passage;
 use super::services::Caller;
 use super::tls::{HANDSHAKE_TIMEOUT, Tls};
 
@@ -127,6 +128,14 @@ impl Link {
         let mut attempts = FuturesUnordered::from_iter(attempts);
         let any = (&mut attempts).any(|outcome| std::future::ready(outcome.is_ok()));
         timeout(CONNECT_TIMEOUT, any).await.unwrap_or(false)
+    }
+
+    /// A [`passage`] to `destination`, or else the peer's advice. It waits for as long as the peer does.
+    pub async fn passage(&self, destination: &str) -> io::Result<Result<TcpStream, String>> {
+        let mut tls = rustls::ClientConfig::clone(self.tls.config());
+        tls.alpn_protocols = vec![passage::PROTOCOL.to_vec()];
+        let stream = connect(Arc::new(tls).into(), self.addresses(), self.port, None).await?;
+        passage::ask(stream.into_inner(), destination).await
     }
 
     pub fn addresses(&self) -> Vec<IpAddr> {

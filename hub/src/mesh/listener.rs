@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
+use super::passage::{self, Petition};
 use super::services::{Caller, Services};
 use super::tls::{HANDSHAKE_TIMEOUT, Tls};
 use crate::identity::hub_node;
@@ -44,16 +45,31 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Starts to answer peers.
-pub fn serve(listener: TcpListener, tls: &Tls, services: Services) -> Result<(), rustls::Error> {
+pub fn serve(
+    listener: TcpListener,
+    tls: &Tls,
+    services: Services,
+    passages: passage::Handler,
+) -> Result<(), rustls::Error> {
     let acceptor = TlsAcceptor::from(Arc::new(tls.server_config()?));
     let (listener, services) = (Arc::new(listener), Arc::new(services));
     supervisor::restarting("peer port", move || {
-        accept(listener.clone(), acceptor.clone(), services.clone())
+        accept(
+            listener.clone(),
+            acceptor.clone(),
+            services.clone(),
+            passages.clone(),
+        )
     });
     Ok(())
 }
 
-async fn accept(listener: Arc<TcpListener>, acceptor: TlsAcceptor, services: Arc<Services>) {
+async fn accept(
+    listener: Arc<TcpListener>,
+    acceptor: TlsAcceptor,
+    services: Arc<Services>,
+    passages: passage::Handler,
+) {
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(slot) = slots.clone().acquire_owned().await {
         let Ok((stream, from)) = listener.accept().await else {
@@ -61,9 +77,9 @@ async fn accept(listener: Arc<TcpListener>, acceptor: TlsAcceptor, services: Arc
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let (acceptor, services) = (acceptor.clone(), services.clone());
+        let (acceptor, services, passages) = (acceptor.clone(), services.clone(), passages.clone());
         supervisor::short_lived(async move {
-            if let Err(error) = serve_connection(stream, from, acceptor, services).await {
+            if let Err(error) = serve_connection(stream, from, acceptor, services, passages).await {
                 tracing::debug!(%from, %error, "a peer's connection failed");
             }
             drop(slot);
@@ -76,6 +92,7 @@ async fn serve_connection(
     from: SocketAddr,
     acceptor: TlsAcceptor,
     services: Arc<Services>,
+    passages: passage::Handler,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let stream = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
@@ -90,6 +107,10 @@ async fn serve_connection(
             .ok_or(io::ErrorKind::PermissionDenied)?,
         address: from.ip().to_canonical(),
     };
+    if stream.get_ref().1.alpn_protocol() == Some(passage::PROTOCOL) {
+        passages(timeout(HANDSHAKE_TIMEOUT, Petition::read(caller, stream)).await??);
+        return Ok(());
+    }
     let service = service_fn(move |request| {
         let (services, caller) = (services.clone(), caller.clone());
         async move { services.answer(caller, request).await }

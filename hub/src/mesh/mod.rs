@@ -5,10 +5,12 @@
 
 mod links;
 mod listener;
+mod passage;
 mod services;
 mod tls;
 
 pub(crate) use self::links::{Link, Links};
 pub(crate) use self::listener::{listen, serve};
+pub(crate) use self::passage::{Handler as PassageHandler, Petition};
 pub(crate) use self::services::{Caller, Services};
 pub(crate) use self::tls::Tls;

@@ -57,7 +57,7 @@ impl Tls {
             .with_protocol_versions(&[&TLS13])?
             .with_client_cert_verifier(self.verifier(None))
             .with_cert_resolver(self.presented.clone());
-        config.alpn_protocols = vec![b"h2".to_vec()];
+        config.alpn_protocols = vec![b"h2".to_vec(), super::passage::PROTOCOL.to_vec()];
         config.send_tls13_tickets = 0;
         Ok(config)
     }

@@ -57,6 +57,11 @@ impl Surveyor {
         (members.filter_map(|(name, peer)| Some((name, peer?.link)))).collect()
     }
 
+    pub(crate) async fn link_to(&self, peer: &str) -> Option<Arc<Link>> {
+        let mut links = self.links().await.into_iter();
+        links.find(|(name, _)| name.as_str() == peer).map(|it| it.1)
+    }
+
     async fn members(&self) -> Vec<(NodeName, Option<Peer>)> {
         let (reply, replied) = oneshot::channel();
         self.inbox.send(Input::Survey(reply)).await.ok();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use holdfast_core::ipam::Supply;
 use holdfast_proto::ipam::AddressCounts;
-use holdfast_proto::names::{CSI_DRIVERS_READY, WARM_IP_READY};
+use holdfast_proto::names::{CSI_DRIVERS_READY, UPLINK_RELAYED, WARM_IP_READY};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::EventSource;
 use k8s_openapi::api::core::v1::{Event, Node, NodeCondition, ObjectReference};
@@ -103,7 +103,7 @@ pub fn condition_of<'a>(node: &'a Node, kind: &str) -> Option<&'a NodeCondition>
 }
 
 pub async fn keep(mut own: Own, mut findings: watch::Receiver<Findings>) {
-    let mut last_writes = [None, None];
+    let (mut last_writes, mut relay) = ([None, None, None], own.upstream.relay());
     loop {
         let Findings { drivers, addresses } = findings.borrow_and_update().clone();
         let node = {
@@ -111,7 +111,20 @@ pub async fn keep(mut own: Own, mut findings: watch::Receiver<Findings>) {
             seen.object.clone().filter(|_| seen.is_current())
         };
         let mut unfinished = false;
-        let wishes = [(CSI_DRIVERS_READY, drivers), (WARM_IP_READY, addresses)];
+        let relayed = relay
+            .borrow_and_update()
+            .as_ref()
+            .map_or(Wish::Remove, |peer| {
+                let headline = format!(
+                    "{peer} carries this node's API traffic, since its own link has failed."
+                );
+                Wish::Set(Finding::new(true, "RelayedByPeer", headline))
+            });
+        let wishes = [
+            (CSI_DRIVERS_READY, drivers),
+            (WARM_IP_READY, addresses),
+            (UPLINK_RELAYED, relayed),
+        ];
         for ((kind, wish), last_write) in wishes.into_iter().zip(&mut last_writes) {
             if let Some(node) = &node {
                 unfinished |= correct(&own, node, kind, wish, last_write).await;
@@ -120,6 +133,7 @@ pub async fn keep(mut own: Own, mut findings: watch::Receiver<Findings>) {
         tokio::select! {
             Ok(()) = own.cloud.node.changed() => {}
             Ok(()) = findings.changed() => {}
+            Ok(()) = relay.changed() => {}
             () = tokio::time::sleep(PAUSE / 5), if unfinished => {}
             else => return,
         }

@@ -3,17 +3,15 @@
 use std::path::PathBuf;
 
 use holdfast_core::pool::NodeName;
-use holdfast_proto::node_pool::SiteAccess;
+use holdfast_proto::node_pool::{NodePool, SiteAccess};
 use http::StatusCode;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::answer::Refusal;
-use crate::cloud::Cloud;
-use crate::journal::Journal;
+use crate::cloud::{self, Cloud};
 use crate::pool::SiteStatus;
-use crate::supervisor;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Policy {
@@ -46,34 +44,10 @@ pub(super) enum Asker {
 impl Policy {
     pub(crate) async fn start(
         file: PathBuf,
-        mut cloud: Cloud,
+        cloud: Cloud,
         site: watch::Receiver<SiteStatus>,
     ) -> Self {
-        let (journal, mut earlier) = Journal::open(file, "the pool's siteAccess").await;
-        let (sink, setting) = watch::channel(earlier.at_once());
-        supervisor::essential("site access", async move {
-            let mut is_confirmed = false;
-            loop {
-                if let Some(told) = told_by(&cloud) {
-                    is_confirmed = true;
-                    if *sink.borrow() != told {
-                        let access = told.as_ref().map_or(SiteAccess::Node, |it| it.access);
-                        tracing::info!(?access, "the pool's siteAccess changed");
-                        journal.save(told.clone());
-                        sink.send_replace(told);
-                    }
-                }
-                tokio::select! {
-                    Some(saved) = earlier.late() => match is_confirmed {
-                        true => journal.save(sink.borrow().clone()),
-                        false => drop(sink.send_replace(Some(saved))),
-                    },
-                    Ok(()) = cloud.pool.changed() => {}
-                    Ok(()) = cloud.node.changed() => {}
-                    else => return,
-                }
-            }
-        });
+        let setting = cloud::remember(file, "the pool's siteAccess", cloud, setting_of).await;
         Self { setting, site }
     }
 
@@ -108,18 +82,10 @@ impl Policy {
     }
 }
 
-/// The setting, if the cloud can say now.
-fn told_by(cloud: &Cloud) -> Option<Option<Setting>> {
-    if cloud.is_outside_pools() {
-        return Some(None);
-    }
-    let seen = cloud.pool.borrow();
-    let setting = seen.object.as_ref().and_then(|pool| {
-        let access = pool.spec.site_access.filter(|it| *it != SiteAccess::Node)?;
-        let pool = pool.name_any();
-        Some(Setting { pool, access })
-    });
-    seen.is_current().then_some(setting)
+fn setting_of(pool: &NodePool) -> Option<Setting> {
+    let access = pool.spec.site_access.filter(|it| *it != SiteAccess::Node)?;
+    let pool = pool.name_any();
+    Some(Setting { pool, access })
 }
 
 fn reach(setting: Option<&Setting>, site: &SiteStatus, asker: &Asker) -> Reach {

@@ -15,13 +15,14 @@ use super::lease::OwnLease;
 use super::live::Live;
 use super::pod_status::{self, PodReporter};
 use super::server::Server;
+use super::shared::{Readers, SharedFeeds};
 use super::site_lease::{Rights, SiteLeaseSource};
 use super::token::{self, TokenIssuer};
 use super::upkeep::Upkeep;
 use super::writes::{Repeats, StandIn, Writes};
 use super::{deferral, documents, tunnel};
 use crate::answer::{Answer, Refusal};
-use crate::body::Payload;
+use crate::body::{Payload, Reply};
 use crate::cache::Cache;
 use crate::local_authority::LocalAuthority;
 use crate::node_credential::NodeCredential;
@@ -40,6 +41,7 @@ pub(crate) struct Parts {
     pub(crate) lease: OwnLease,
     pub(crate) gate: Gate,
     pub(crate) site: Arc<SiteApi>,
+    pub(crate) shared: Arc<SharedFeeds>,
     pub(crate) site_leases: SiteLeases,
     pub(crate) credential: Arc<NodeCredential>,
     pub(crate) authority: Arc<LocalAuthority>,
@@ -56,6 +58,7 @@ pub(crate) struct Sources {
     cached: Cached,
     gate: Gate,
     feeds: Feeds,
+    shared: Arc<Readers>,
     lease: OwnLease,
     tokens: TokenIssuer,
     events: Arc<EventQueue>,
@@ -119,6 +122,13 @@ impl Sources {
                 .foresee(log.clone(), uplink.clone())
                 .map(drop)
         });
+        let shared = Arc::new(Readers {
+            feeds: parts.shared,
+            live: live.clone(),
+            server: server.clone(),
+            uplink: upstream.state(),
+            settled_uplink: gate.settled_uplink(),
+        });
         let stand_in = StandIn {
             cache: cache.clone(),
             credential: parts.credential,
@@ -130,6 +140,7 @@ impl Sources {
             cached: Cached::new(views.clone(), documents.clone()),
             feeds: Feeds::new(
                 live.clone(),
+                shared.clone(),
                 upstream.state(),
                 gate.settled_uplink(),
                 parts.closing,
@@ -137,6 +148,7 @@ impl Sources {
             lease: parts.lease,
             site: parts.site,
             site_leases,
+            shared,
             tokens: TokenIssuer::new(server.clone(), cache.credentials.clone(), gate.clone()),
             pods: PodReporter::new(views.clone(), parts.patches),
             server,
@@ -170,8 +182,8 @@ impl Sources {
                 return Ok(answer);
             }
         }
-        if self.gate.is_closed()
-            && deferral::covers(request)
+        if self.is_deferred(request)
+            && !self.shared.is_supplied_by_peer(request)
             && let Some(answer) = Box::pin(self.deferred(request)).await
         {
             return answer;
@@ -237,7 +249,11 @@ impl Sources {
         let live = match cached::is_own_page(options) {
             // Only the cache can go on from its own page, but a server that answers says who may.
             true => self.live.refusal_of_list(request, scope).await,
-            false => self.live.list(request, scope, options, is_cached).await,
+            false => match self.read_shared(request, scope).await {
+                Some(reply) => self.live.record_list(request, scope, options, reply).await,
+                None if self.is_deferred(request) && is_cached() => None,
+                None => self.live.list(request, scope, options, is_cached).await,
+            },
         };
         match live {
             Some(answer) => Ok(answer),
@@ -271,10 +287,28 @@ impl Sources {
         options: &ListOptions,
     ) -> Result<Answer, Refusal> {
         let is_cached = || self.cached.has_list(request, scope, options);
-        if let Some(reply) = self.live.read(request, is_cached).await {
-            return Ok(self.feeds.follow(request, scope, options, reply));
+        if let Some(reply) = self.read_shared(request, scope).await {
+            return Ok(self.feeds.follow(request, scope, options, (reply, true)));
+        }
+        if !(self.is_deferred(request) && is_cached())
+            && let Some(reply) = self.live.read(request, is_cached).await
+        {
+            return Ok(self.feeds.follow(request, scope, options, (reply, false)));
         }
         self.watch_from_cache(request, scope, options).await
+    }
+
+    /// A caller that has a view was allowed to read it.
+    async fn read_shared(&self, request: &Request, scope: &Scope) -> Option<Reply> {
+        let has_view = || {
+            self.cached
+                .has_list(request, scope, &ListOptions::default())
+        };
+        self.shared.read(request, has_view).await
+    }
+
+    fn is_deferred(&self, request: &Request) -> bool {
+        self.gate.is_closed() && deferral::covers(request)
     }
 
     async fn watch_from_cache(

@@ -31,13 +31,16 @@ pub(super) fn covers_for_node(resource: &Resource) -> bool {
     is_among(resource, &OF_PODS) || is_among(resource, &OF_ROUTES)
 }
 
+/// Whether anybody's lists and watches of `resource` do.
+pub(super) fn covers_for_all(resource: &Resource) -> bool {
+    is_among(resource, &OF_ROUTES)
+}
+
 /// Whether `request` waits for the gate, if the cache can answer it.
 pub(super) fn covers(request: &Request) -> bool {
     match &request.asks {
         asks if request.caller.is_node() => asks.resource_read().is_some_and(covers_for_node),
-        ApiRequest::List(scope, _) | ApiRequest::Watch(scope, _) => {
-            is_among(&scope.resource, &OF_ROUTES)
-        }
+        ApiRequest::List(scope, _) | ApiRequest::Watch(scope, _) => covers_for_all(&scope.resource),
         _ => false,
     }
 }

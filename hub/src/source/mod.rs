@@ -12,11 +12,14 @@ mod live;
 mod pod_status;
 mod refusals;
 mod server;
+mod shared;
 mod site_lease;
 mod token;
 mod tunnel;
 mod upkeep;
+mod watching;
 mod writes;
 
 pub(crate) use self::choice::{Parts, Sources};
 pub(crate) use self::lease::OwnLease;
+pub(crate) use self::shared::{FeedStatus, SharedFeeds};

@@ -129,6 +129,21 @@ impl Channel {
         self.0.credential.clone()
     }
 
+    /// Gives a test of whether requests have since been moved to another working route.
+    pub(crate) fn watch_route(&self) -> impl Fn() -> bool + use<> {
+        let (link, first) = (self.0.link.clone(), self.0.link.current_route());
+        move || first.as_ref().is_some_and(|it| !it.is_in_use()) && link.current_route().is_some()
+    }
+
+    /// That of [`Self::drive_on`].
+    pub(crate) fn runtime(&self) -> Handle {
+        self.0
+            .runtime
+            .get()
+            .cloned()
+            .unwrap_or_else(Handle::current)
+    }
+
     /// The time-outs that fit the link now.
     pub(crate) fn timeouts(&self) -> Timeouts {
         self.0.link.timeouts()

@@ -68,7 +68,7 @@ impl Connections {
         let mut connections = self.0.lock();
         connections.retain(|connection| {
             !connection.sender.is_closed()
-                && !connection.route.abandoned.is_cancelled()
+                && connection.route.is_in_use()
                 && connection.key.as_ref().map(Arc::as_ptr) == key.map(Arc::as_ptr)
         });
         let mut with_room = (connections.iter())

@@ -19,6 +19,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tower::BoxError;
 
+use super::relay::Relays;
 use super::socket::{Pulse, Route, Socket};
 use super::tunnel;
 use crate::body::Body;
@@ -68,6 +69,7 @@ pub(super) struct Dialer {
     tls: ClientConfig,
     server_name: Option<String>,
     proxy: Proxy,
+    pub(super) relays: Mutex<Option<Relays>>,
     slowest_connect: watch::Sender<Option<Duration>>,
     /// Since when DNS has not answered for each name.
     unanswered: Mutex<HashMap<String, Instant>>,
@@ -89,6 +91,7 @@ impl Dialer {
             tls,
             server_name: kubeconfig.tls_server_name.clone(),
             proxy: kubeconfig.proxy.clone(),
+            relays: Mutex::default(),
             slowest_connect: watch::Sender::default(),
             unanswered: Mutex::default(),
         })
@@ -119,9 +122,14 @@ impl Dialer {
 
     pub(super) async fn tcp(&self, route: &Arc<Route>, pulse: Arc<Pulse>) -> io::Result<Socket> {
         let server = &route.server;
-        let stream = match self.proxy.before(server) {
-            Some(proxy) => Box::pin(tunnel::open(&proxy, server)).await?,
-            None => connect(&self.resolve(server).await?).await?,
+        let stream = match (&route.relay, self.proxy.before(server)) {
+            (Some(peer), _) => {
+                let connector = self.relays.lock().as_ref().map(|it| it.connector.clone());
+                let connector = connector.ok_or(io::Error::other("the pool has no relay"))?;
+                connector(peer.clone(), server.to_string()).await?
+            }
+            (None, Some(proxy)) => Box::pin(tunnel::open(&proxy, server)).await?,
+            (None, None) => connect(&self.resolve(server).await?).await?,
         };
         stream.set_nodelay(true)?;
         Ok(Socket::new(stream, route.clone(), pulse))

@@ -2,6 +2,7 @@
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use holdfast_core::Moment;
@@ -15,9 +16,12 @@ use super::dial::Dialer;
 use super::socket::{Pulse, Route};
 use super::state::{Error, Uplink};
 use crate::config::Server;
+use crate::supervisor;
 
 /// The silence that raises a new doubt, once a request has been found to be merely slow.
 const DOUBT_AGAIN_AFTER: Duration = Duration::from_secs(10);
+/// For the requests that are under way through a relay when the node's own link takes over.
+const HAND_OVER: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 enum Phase {
@@ -34,6 +38,8 @@ pub(super) struct Link {
     pub(super) doubted: Notify,
     /// No address is on trial any more.
     pub(super) settled: Notify,
+    /// The peer that requests go through.
+    pub(super) relay: watch::Sender<Option<Arc<str>>>,
     judge: Mutex<Judge>,
     origin: Instant,
     timeouts: Arc<Mutex<Timeouts>>,
@@ -52,6 +58,7 @@ impl Link {
             servers,
             doubted: Notify::new(),
             settled: Notify::new(),
+            relay: watch::Sender::default(),
             origin: Instant::now(),
             timeouts: Arc::default(),
             phase: watch::Sender::new(Phase::Starting),
@@ -79,24 +86,42 @@ impl Link {
         *self.timeouts.lock()
     }
 
-    pub(super) fn new_route(&self, server: usize) -> Arc<Route> {
-        Route::new(self.servers[server].clone(), self.timeouts.clone())
+    pub(super) fn new_route(&self, server: &Server, relay: Option<Arc<str>>) -> Arc<Route> {
+        Route::new(server.clone(), relay, self.timeouts.clone())
     }
 
     /// Ends all connections, and sends requests over `route` from now on.
     pub(super) fn switch_to(&self, route: Option<Arc<Route>>) {
+        self.replace(route).inspect(|old| old.abandoned.cancel());
+    }
+
+    /// The same, but the old connections end a little later.
+    pub(super) fn hand_over_to(&self, route: Arc<Route>) {
+        if let Some(old) = self.replace(Some(route)) {
+            old.is_superseded.store(true, Ordering::Relaxed);
+            supervisor::short_lived(async move {
+                tokio::time::sleep(HAND_OVER).await;
+                old.abandoned.cancel();
+            });
+        }
+    }
+
+    fn replace(&self, route: Option<Arc<Route>>) -> Option<Arc<Route>> {
+        let (old, relay) = (
+            self.current_route(),
+            route.as_ref().and_then(|it| it.relay.clone()),
+        );
         let (phase, state) = match route {
             Some(route) => (Phase::Up(route), Uplink::Up),
             None => (Phase::Down, Uplink::Down),
         };
-        let old = self.phase.send_replace(phase);
+        self.phase.send_replace(phase);
+        self.relay.send_replace(relay);
         if *self.state.borrow() != state {
             *self.since.lock() = Instant::now();
             self.state.send_replace(state);
         }
-        if let Phase::Up(old) = old {
-            old.abandoned.cancel();
-        }
+        old
     }
 
     pub(super) fn state(&self) -> watch::Receiver<Uplink> {
@@ -141,8 +166,8 @@ impl Link {
 
     /// Returns whether the route is now on trial.
     pub(super) fn doubt(&self, route: &Route, doubt: Doubt) -> bool {
-        let is_on_trial = !route.abandoned.is_cancelled()
-            && self.with_judge(|judge, now| judge.handle_doubt(now, doubt));
+        let is_on_trial =
+            route.is_in_use() && self.with_judge(|judge, now| judge.handle_doubt(now, doubt));
         if is_on_trial {
             self.doubted.notify_one();
         }

@@ -9,6 +9,7 @@ mod link;
 mod patience;
 mod probe;
 mod records;
+mod relay;
 mod socket;
 mod state;
 mod tunnel;
@@ -30,6 +31,7 @@ use self::channel::Traffic;
 pub(crate) use self::dial::USER_AGENT;
 use self::dial::{Credential, Dialer};
 use self::link::Link;
+pub(crate) use self::relay::{Carrier, Relays};
 pub use self::state::{Error, Uplink};
 use crate::body::Payload;
 use crate::config::Server;
@@ -161,6 +163,26 @@ impl Upstream {
             || Err(self.link.problem()),
             |route| Ok(route.server.to_string()),
         )
+    }
+
+    /// The peer that requests go through, now and as it changes.
+    pub(crate) fn relay(&self) -> watch::Receiver<Option<Arc<str>>> {
+        self.link.relay.subscribe()
+    }
+
+    /// What is wrong with the node's own link, as far as probes have found.
+    pub(crate) fn problem(&self) -> String {
+        self.link.problem()
+    }
+
+    pub(crate) fn use_relays(&self, relays: Option<Relays>) {
+        *self.link.dialer.relays.lock() = relays;
+        self.link.doubted.notify_one();
+    }
+
+    /// A connection for a peer, if the node's own link works.
+    pub(crate) async fn open_for_peer(&self, wanted: &str) -> Option<Carrier> {
+        Carrier::open(&self.link, wanted).await
     }
 
     /// When the uplink last went up or down, or else when the hub started.

@@ -3,6 +3,7 @@
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -50,20 +51,49 @@ pub(super) struct Pulse {
 /// One spell of using one address. All its connections end with it.
 pub(super) struct Route {
     pub(super) server: Server,
+    /// The peer that it leads through.
+    pub(super) relay: Option<Arc<str>>,
     pub(super) abandoned: CancellationToken,
-    /// On any of its connections.
-    pub(super) downloaded: Mark,
+    /// It takes no new requests, and will be abandoned soon.
+    pub(super) is_superseded: AtomicBool,
+    /// On any of its connections, or on those that are carried for peers.
+    pub(super) downloaded: Arc<Mark>,
+    pub(super) own_download: Mark,
     pub(super) timeouts: Arc<Mutex<Timeouts>>,
 }
 
 impl Route {
-    pub(super) fn new(server: Server, timeouts: Arc<Mutex<Timeouts>>) -> Arc<Self> {
+    pub(super) fn new(
+        server: Server,
+        relay: Option<Arc<str>>,
+        timeouts: Arc<Mutex<Timeouts>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             server,
+            relay,
             abandoned: CancellationToken::new(),
-            downloaded: Mark::default(),
+            is_superseded: AtomicBool::new(false),
+            downloaded: Arc::default(),
+            own_download: Mark::default(),
             timeouts,
         })
+    }
+
+    /// For one connection of a peer's, which ends with this route.
+    pub(super) fn for_peer(&self, server: Server) -> Arc<Self> {
+        Arc::new(Self {
+            server,
+            relay: None,
+            abandoned: self.abandoned.child_token(),
+            is_superseded: AtomicBool::new(false),
+            downloaded: self.downloaded.clone(),
+            own_download: Mark::default(),
+            timeouts: self.timeouts.clone(),
+        })
+    }
+
+    pub(super) fn is_in_use(&self) -> bool {
+        !self.abandoned.is_cancelled() && !self.is_superseded.load(Ordering::Relaxed)
     }
 }
 
@@ -119,6 +149,7 @@ impl Socket {
             );
             self.window.follow(&self.stream, received, &timeouts);
             self.pulse.downloaded.set();
+            self.route.own_download.set();
             // That excuses late probes, which a link that drops full packets must not be.
             if std::mem::take(&mut self.has_full_packet) {
                 self.route.downloaded.set();

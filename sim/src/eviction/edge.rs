@@ -9,6 +9,7 @@ use holdfast_core::routing::{Bulletin, Reports};
 
 use super::Plant;
 use super::bad_links::Link;
+use super::relay::Relay;
 use super::routing::Backend;
 use super::uplink::{Belief, CloudEvent};
 use super::world::{Event, Ms, World, moment};
@@ -39,7 +40,9 @@ pub struct Edge {
     pub certified: bool,
     pub powered_off: bool,
     pub kubelet_dead: bool,
+    /// It has no way to the cloud, of its own or through a peer.
     pub cut: bool,
+    pub relay: Relay,
     pub slow: bool,
     pub link: Link,
     pub cloud_out: bool,

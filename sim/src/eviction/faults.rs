@@ -11,6 +11,10 @@ pub enum Fault {
     Any,
     Cut(usize),
     Heal(usize),
+    /// The pools have `spec.relay`, or no longer.
+    Relays(bool),
+    /// The node finds a relay, or loses it.
+    Relayed(usize, Option<usize>),
     Slow(usize, bool),
     Link(usize, Link),
     Outage(Outage),
@@ -73,7 +77,7 @@ impl World {
         if self.setup.has_bad_links && self.rng.bool() {
             return self.draw_bad_link(node, span);
         }
-        match self.rng.u8(..32) {
+        match self.rng.u8(..34) {
             0..5 => self.during(span, Fault::Cut(node), Fault::Heal(node)),
             5..8 => self.cut_nearly_all(node, span),
             8..11 => self.during(span, Fault::PowerOff(node), Fault::PowerOn(node)),
@@ -120,6 +124,10 @@ impl World {
             ),
             28 => self.during(span, Fault::Firewall(Some(node)), Fault::Firewall(None)),
             29 => self.during(span, Fault::Outage(Outage::Unreachable), Fault::OutageEnds),
+            32.. => {
+                self.during(span * 2, Fault::Relays(true), Fault::Relays(false));
+                self.cut_nearly_all(node, span);
+            }
             _ if !self.truth.controller_has_rested(self.now) => {}
             30 => self.during(span, Fault::Outage(Outage::AllFrozen), Fault::OutageEnds),
             31 => self.during(span, Fault::BackUpEtcd, Fault::RestoreEtcd),
@@ -175,8 +183,10 @@ impl World {
         match fault {
             Fault::Probe(node) => self.edges[node].backend.toggle(),
             Fault::Any => self.draw(),
-            Fault::Cut(node) => self.edges[node].cut = true,
-            Fault::Heal(node) => self.edges[node].cut = false,
+            Fault::Cut(node) => self.set_way(node, true, self.edges[node].relay.via),
+            Fault::Heal(node) => self.set_way(node, false, None),
+            Fault::Relays(has_relays) => self.has_relays = has_relays,
+            Fault::Relayed(node, via) => self.set_way(node, true, via),
             Fault::Slow(node, slow) => self.edges[node].slow = slow,
             Fault::Link(node, link) => self.edges[node].link = link,
             Fault::Outage(outage) => self.begin_outage(outage),
@@ -243,8 +253,8 @@ impl World {
         for node in 0..self.names.len() {
             let edge = &mut self.edges[node];
             (edge.link, edge.is_hubless, edge.refuses_pod) = (Link::Sound, false, false);
-            (edge.cut, edge.slow, edge.powered_off, edge.kubelet_dead) =
-                (false, false, false, false);
+            (edge.slow, edge.powered_off, edge.kubelet_dead) = (false, false, false);
+            self.set_way(node, false, None);
             self.start_hub(node);
         }
     }

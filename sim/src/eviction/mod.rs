@@ -10,6 +10,7 @@ mod edge;
 mod faults;
 mod lan;
 mod promise;
+mod relay;
 mod roster;
 mod routing;
 mod scenarios;

@@ -76,6 +76,7 @@ pub struct World {
     pub plant: Option<Plant>,
     pub setup: Setup,
     pub faults_end: Ms,
+    pub has_relays: bool,
     pub names: Vec<NodeName>,
     pub edges: Vec<Edge>,
     pub lan: Lan,
@@ -107,6 +108,7 @@ impl World {
             plant,
             setup,
             faults_end: 0,
+            has_relays: false,
             names: (0..size)
                 .map(|node| format!("n{node:02}").as_str().into())
                 .collect(),
@@ -166,6 +168,7 @@ impl World {
             Event::Controller(event) => self.handle_controller(event),
             Event::Fault(fault) => self.inject(fault),
             Event::CloudStep => {
+                self.steer_relays();
                 self.after(CLOUD_STEP, Event::CloudStep);
                 self.survey();
                 self.count_exemptions();

@@ -14,7 +14,7 @@ use super::PATIENCE;
 use super::objects::{self, Size};
 use super::wire::{Connection, Door, Listed, PROTOBUF};
 
-const SLICES: &str =
+pub(super) const SLICES: &str =
     "/apis/discovery.k8s.io/v1/endpointslices?labelSelector=!service.kubernetes.io/headless";
 /// kube-proxy's list of Services.
 pub(super) const SERVICES: &str =

@@ -16,6 +16,7 @@ mod peers;
 mod pool;
 mod proxy;
 mod report;
+mod sharing;
 mod site;
 mod uplink;
 mod wire;
@@ -82,8 +83,10 @@ enum Part {
     Cni,
     /// Memory while objects come and go
     Churn,
-    /// Uplink bytes beside a node without a hub; needs root
+    /// Uplink bytes beside a node without a hub; needs root. It brings `sharing` with it
     Uplink,
+    /// Uplink bytes and delay of pools that share their watches; needs root
+    Sharing,
     /// Delegation and LAN traffic in a pool of 100
     Pool,
     /// The controller with 500 nodes, 50 pools and 5,000 pods
@@ -106,10 +109,17 @@ pub async fn run(args: Args) -> Result<()> {
         [] => &[Part::Proxy, Part::Growth, Part::Idle, Part::Cni],
         named => named,
     };
+    let is_implied = parts.contains(&Part::Uplink) && !parts.contains(&Part::Sharing);
+    let parts = &Vec::from_iter(
+        parts
+            .iter()
+            .copied()
+            .chain(is_implied.then_some(Part::Sharing)),
+    );
     if parts.contains(&Part::Proxy) {
         peers::check(&args)?;
     }
-    if parts.contains(&Part::Uplink) {
+    if parts.contains(&Part::Sharing) {
         crate::cluster::check_machine()?;
     }
     if cfg!(debug_assertions) {
@@ -170,6 +180,7 @@ async fn measure(part: Part, args: &Args, report: &mut Report) -> Result<()> {
         Part::Cni => cni::measure(&mut bench).await,
         Part::Churn => churn::measure(&mut bench).await,
         Part::Uplink => uplink::measure(&mut bench).await,
+        Part::Sharing => sharing::measure(&mut bench).await,
         Part::Kubectl => kubectl::measure(&mut bench).await,
         Part::Pool => pool::measure(&mut bench).await,
         Part::Fleet => fleet::measure(&mut bench, scratch.path()).await,

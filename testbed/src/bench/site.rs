@@ -68,7 +68,7 @@ impl Site {
     }
 
     pub(super) fn direct(&self) -> Result<Door> {
-        self.tls(API_ADDRESSES[0], self.cluster.ca_pem().as_bytes())
+        direct(&self.cluster, NODE)
     }
 
     /// The hub's listener for plain HTTP, which is how the other proxies are spoken to.
@@ -78,17 +78,7 @@ impl Site {
 
     /// The hub's listener for the kubelet.
     pub(super) fn hub_tls(&self) -> Result<Door> {
-        let path = self.cluster.hub_state_dir(NODE).join("kubelet.kubeconfig");
-        let clusters = Kubeconfig::read_from(path)?.clusters;
-        let authority = (clusters.into_iter())
-            .find_map(|named| named.cluster?.certificate_authority_data)
-            .context("the hub's kubeconfig has no authority")?;
-        self.tls(loopback(KUBELET_PORT), &BASE64_STANDARD.decode(authority)?)
-    }
-
-    fn tls(&self, address: SocketAddr, authority_pem: &[u8]) -> Result<Door> {
-        let own = std::fs::read(self.cluster.kubelet_credentials(NODE))?;
-        Door::plain(&self.cluster, NODE, address).with_tls(authority_pem, &own)
+        hub_tls(&self.cluster, NODE)
     }
 
     pub(super) async fn until_status(&self, what: &str, holds: fn(&Value) -> bool) -> Result<()> {
@@ -115,6 +105,35 @@ impl Site {
         self.cluster.restart(NODE, Process::Hub).await?;
         self.until_online().await
     }
+}
+
+/// The API server, over a node's uplink.
+pub(super) fn direct(cluster: &Cluster, node: &str) -> Result<Door> {
+    as_kubelet(cluster, node, API_ADDRESSES[0], cluster.ca_pem().as_bytes())
+}
+
+pub(super) fn hub_tls(cluster: &Cluster, node: &str) -> Result<Door> {
+    let path = cluster.hub_state_dir(node).join("kubelet.kubeconfig");
+    let clusters = Kubeconfig::read_from(path)?.clusters;
+    let authority = (clusters.into_iter())
+        .find_map(|named| named.cluster?.certificate_authority_data)
+        .context("the hub's kubeconfig has no authority")?;
+    as_kubelet(
+        cluster,
+        node,
+        loopback(KUBELET_PORT),
+        &BASE64_STANDARD.decode(authority)?,
+    )
+}
+
+fn as_kubelet(
+    cluster: &Cluster,
+    node: &str,
+    address: SocketAddr,
+    authority_pem: &[u8],
+) -> Result<Door> {
+    let own = std::fs::read(cluster.kubelet_credentials(node))?;
+    Door::plain(cluster, node, address).with_tls(authority_pem, &own)
 }
 
 /// Leaves a user's testbed as it was.

@@ -102,6 +102,7 @@ pub(super) struct PoolState {
     pub voters: BTreeSet<String>,
     /// Whether some members that are not lost cannot hear each other yet.
     pub is_forming: bool,
+    pub relays: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -65,6 +65,16 @@ impl Edge {
         Ok(edge)
     }
 
+    /// Nodes with light kubelets in a pool that has the first one's name, and this `spec`.
+    pub async fn pool<const N: usize>(names: [&str; N], spec: Value) -> Result<[Self; N]> {
+        let pool = json!({"apiVersion": "holdfast.dev/v1alpha1", "kind": "NodePool", "metadata": {"name": names[0]}, "spec": spec});
+        cluster().await?.apply(&pool.to_string()).await?;
+        let edges = names.map(|name| Self::start_as(NodeSpec::new(name, names[0])));
+        let edges = futures::future::try_join_all(edges).await?;
+        edges[0].cluster.wait_until_pooled(names[0]).await?;
+        Ok(edges.try_into().ok().unwrap())
+    }
+
     /// Does not wait for the hub to reach the API server.
     pub async fn boot(spec: NodeSpec) -> Result<Self> {
         let (cluster, name) = (cluster().await?, spec.name.clone());

@@ -19,6 +19,7 @@ mod networks;
 mod offline;
 mod protobuf;
 mod routing;
+mod sharing;
 mod site_access;
 mod site_leases;
 mod site_page;

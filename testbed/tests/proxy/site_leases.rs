@@ -6,14 +6,7 @@ use holdfast_testbed::{NodeSpec, Process, wait};
 use serde_json::{Value, json};
 
 use crate::client::{Client, JSON, PROTOBUF, text};
-use crate::edge::{Edge, PATIENCE, cluster};
-
-/// A node in a pool, which has its name and that of its namespace.
-async fn site(name: &str) -> Result<Edge> {
-    let pool = json!({"apiVersion": "holdfast.dev/v1alpha1", "kind": "NodePool", "metadata": {"name": name}});
-    cluster().await?.apply(&pool.to_string()).await?;
-    Edge::start_as(NodeSpec::new(name, name)).await
-}
+use crate::edge::{Edge, PATIENCE};
 
 fn leases(edge: &Edge) -> String {
     format!(
@@ -122,7 +115,7 @@ async fn converse(client: &Client, all: &str, encoding: &str) -> Result<Vec<Stri
 
 #[tokio::test]
 async fn a_dark_site_answers_each_verb_as_the_api_server_does() -> Result<()> {
-    let edge = site("verbs").await?;
+    let [edge] = Edge::pool(["verbs"], json!({})).await?;
     let all = leases(&edge);
     let expected = converse(&edge.directly(&edge.pod), &all, JSON).await?;
     label_namespace(&edge, json!(edge.name)).await?;
@@ -167,7 +160,7 @@ async fn a_dark_site_answers_each_verb_as_the_api_server_does() -> Result<()> {
 
 #[tokio::test]
 async fn a_caller_may_do_in_the_dark_what_the_api_server_allows_it_and_no_more() -> Result<()> {
-    let edge = site("rights").await?;
+    let [edge] = Edge::pool(["rights"], json!({})).await?;
     let (all, one) = (leases(&edge), format!("{}/boss", leases(&edge)));
     let rules = |verbs| json!({"apiGroups": ["", "coordination.k8s.io"], "resources": ["leases", "configmaps"], "verbs": verbs});
     let allowed = "configmaps/kube-root-ca.crt";
@@ -221,7 +214,7 @@ async fn a_caller_may_do_in_the_dark_what_the_api_server_allows_it_and_no_more()
 
 #[tokio::test]
 async fn renewals_cost_no_write_and_with_no_quorum_the_answer_is_503() -> Result<()> {
-    let edge = site("quorum").await?;
+    let [edge] = Edge::pool(["quorum"], json!({})).await?;
     edge.cluster
         .add_nodes(&[NodeSpec::new("quorum-peer", "quorum")])
         .await?;

@@ -12,7 +12,6 @@ use tokio::sync::watch::Receiver;
 use tokio_util::sync::CancellationToken;
 
 use super::stream::Feed;
-use super::upstream_watch::UpstreamWatch;
 use crate::answer::{Answer, Content, Events, Frame, Frames, Notice, Page, Refusal};
 use crate::body::Reply;
 use crate::message;
@@ -20,10 +19,13 @@ use crate::request::Request;
 use crate::source::cached::Opening;
 use crate::source::deferral;
 use crate::source::live::Live;
+use crate::source::shared::Readers;
+use crate::source::watching::UpstreamWatch;
 use crate::uplink::Uplink;
 
 pub(in crate::source) struct Feeds {
     live: Arc<Live>,
+    shared: Arc<Readers>,
     uplink: Receiver<Uplink>,
     /// What the feeds wait for whose changes are deferred.
     settled_uplink: Receiver<Uplink>,
@@ -33,25 +35,28 @@ pub(in crate::source) struct Feeds {
 impl Feeds {
     pub(in crate::source) fn new(
         live: Arc<Live>,
+        shared: Arc<Readers>,
         uplink: Receiver<Uplink>,
         settled_uplink: Receiver<Uplink>,
         closing: CancellationToken,
     ) -> Self {
         Self {
             live,
+            shared,
             uplink,
             settled_uplink,
             closing,
         }
     }
 
-    /// `reply` is the API server's to the reader's own request, and so is its access check.
+    /// `reply` is the API server's to the reader's own request, and so is its access check, or a shared
+    /// feed's.
     pub(in crate::source) fn follow(
         &self,
         request: &Request,
         scope: &Scope,
         options: &ListOptions,
-        reply: Reply,
+        (reply, is_shared): (Reply, bool),
     ) -> Answer {
         let accept = message::header(&request.head.headers, &ACCEPT);
         let (Some(representation), Some(inflater), Some(reader)) = (
@@ -70,7 +75,7 @@ impl Feeds {
                 scope,
                 options,
                 representation,
-                Some(upstream),
+                Some((upstream, is_shared)),
             ),
             representation,
             to_convert: None,
@@ -119,7 +124,7 @@ impl Feeds {
         scope: &Scope,
         options: &ListOptions,
         representation: Representation,
-        upstream: Option<UpstreamWatch>,
+        upstream: Option<(UpstreamWatch, bool)>,
     ) -> Frames {
         let uplink = match deferral::covers(request) {
             true => self.settled_uplink.clone(),
@@ -127,14 +132,15 @@ impl Feeds {
         };
         let mut feed = Box::new(Feed::new(
             self.live.clone(),
+            self.shared.clone(),
             uplink,
             reader,
             scope,
             options,
             representation,
         ));
-        if let Some(upstream) = upstream {
-            feed.read_from(upstream);
+        if let Some((upstream, is_shared)) = upstream {
+            feed.read_from(upstream, is_shared);
         }
         let frames = stream::unfold(feed, async |mut feed| Some((feed.next().await?, feed)));
         (frames.take_until(self.closing.clone().cancelled_owned())).boxed()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use holdfast_core::sharing::comeback_pause;
 use holdfast_wire::accept::{Form, Representation};
 use holdfast_wire::request::{ListOptions, Scope};
 use holdfast_wire::watch::{self, Change, Event};
@@ -13,22 +14,29 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tower::BoxError;
 
 use super::follower::Follower;
-use super::last_deletions::LastDeletions;
-use super::upstream_watch::{Piece, UpstreamWatch};
 use crate::answer::{Frame, Notice};
 use crate::cache::{Source, ViewKey};
 use crate::message;
 use crate::request::Request;
 use crate::source::live::Live;
+use crate::source::shared::Readers;
+use crate::source::watching::LastDeletions;
+use crate::source::watching::{Piece, UpstreamWatch};
 use crate::uplink::Uplink;
 
 /// For a client that sets no timeout. The API server, too, ends such a watch within the hour.
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);
 const MAX_TIMEOUT: Duration = Duration::from_hours(30 * 24);
 const FILL_TIMEOUT: Duration = Duration::from_secs(60);
+/// A reader that cannot keep up with a shared feed, or cannot join it, tries again after this long.
+const JOIN_AGAIN: Duration = Duration::from_secs(300);
 
 pub(super) struct Feed {
     live: Arc<Live>,
+    shared: Arc<Readers>,
+    /// There while it has a watch upstream to itself, and could share one.
+    lone: Option<Arc<Scope>>,
+    last_join: Option<Instant>,
     uplink: Receiver<Uplink>,
     room_made: Receiver<()>,
     /// Whose credential and `Accept` go upstream.
@@ -56,6 +64,7 @@ enum State {
 impl Feed {
     pub(super) fn new(
         live: Arc<Live>,
+        shared: Arc<Readers>,
         uplink: Receiver<Uplink>,
         reader: Request,
         scope: &Scope,
@@ -81,18 +90,29 @@ impl Feed {
             must_check_view: false,
             failures: 0,
             live,
+            shared,
+            lone: None,
+            last_join: None,
             uplink,
             reader,
             representation,
         }
     }
 
-    pub(super) fn read_from(&mut self, upstream: UpstreamWatch) {
+    pub(super) fn read_from(&mut self, upstream: UpstreamWatch, is_shared: bool) {
+        self.lone = None;
+        if !is_shared {
+            self.lone = self.shared.note_lone(&self.reader, &self.scope);
+        }
         (self.state, self.must_check_view) = (State::Reading(upstream), true);
     }
 
     pub(super) async fn next(&mut self) -> Option<Result<Frame, BoxError>> {
         loop {
+            if self.may_join() {
+                (self.state, self.lone, self.last_join) =
+                    (State::Parked, None, Some(Instant::now()));
+            }
             let upstream = match &mut self.state {
                 State::Reading(_) if std::mem::take(&mut self.must_check_view) => {
                     Box::pin(self.fill_view()).await;
@@ -130,6 +150,20 @@ impl Feed {
                 Err(_) => self.state = State::Parked,
             }
         }
+    }
+
+    fn may_join(&self) -> bool {
+        let is_due = matches!(self.state, State::Reading(_))
+            && self.last_join.is_none_or(|at| at.elapsed() > JOIN_AGAIN);
+        let place = self
+            .lone
+            .as_ref()
+            .zip(self.follower.position())
+            .filter(|_| is_due);
+        place.is_some_and(|(scope, version)| {
+            self.shared
+                .can_take_over(scope, self.last_deletions.resume_from(version))
+        })
     }
 
     /// `None` if the reader has had it.
@@ -176,20 +210,30 @@ impl Feed {
         if *self.uplink.borrow() == Uplink::Down {
             self.failures = 0;
         }
-        let is_up = (self.uplink.wait_for(|state| *state == Uplink::Up).await).is_ok();
-        self.failures += 1;
-        let Some(again) = self.request_from_position().filter(|_| is_up) else {
+        let Some(again) = self.request_from_position() else {
+            let _ = self.uplink.wait_for(|state| *state == Uplink::Up).await;
             return Some(self.give_up());
         };
-        let reply = self.live.read(&again, || false).await;
+        let parked = Instant::now();
+        tokio::select! {
+            biased;
+            _ = self.uplink.wait_for(|state| *state == Uplink::Up) => {}
+            () = self.shared.until_supplied_by_peer(&again) => {}
+        }
+        self.failures += 1;
+        let again = self.request_from_position()?;
+        let mut reply = self.shared.read(&again, || true).await;
+        let is_shared = reply.is_some();
+        if !is_shared {
+            sleep(comeback_pause(parked.elapsed(), fastrand::f64())).await;
+            let _ = self.uplink.wait_for(|state| *state == Uplink::Up).await;
+            reply = self.live.read(&again, || false).await;
+        }
         let reply = reply.filter(|reply| !message::is_passing_failure(reply.status()))?;
         match (again.expected(&reply), message::inflater(reply.headers())) {
             (Some(same), Some(inflater)) if same == self.representation => {
-                self.read_from(UpstreamWatch::new(
-                    reply.into_body(),
-                    inflater,
-                    same.encoding,
-                ));
+                let upstream = UpstreamWatch::new(reply.into_body(), inflater, same.encoding);
+                self.read_from(upstream, is_shared);
             }
             // A token that has expired meanwhile: the client goes on from here with its new one.
             _ if reply.status() == StatusCode::UNAUTHORIZED => self.state = State::Ended,

@@ -3,12 +3,12 @@
 use holdfast_wire::request::ListOptions;
 
 use super::follower::Follower;
-use super::upstream_watch::{Piece, UpstreamWatch};
 use crate::answer::Notice;
 use crate::cache::ViewKey;
 use crate::message;
 use crate::request::Request;
 use crate::source::live::Live;
+use crate::source::watching::{Piece, UpstreamWatch};
 
 const AS_A_WATCH: &str = "&watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan\
     &allowWatchBookmarks=true&timeoutSeconds=3600";

@@ -11,6 +11,8 @@ use crate::heartbeat::Testimony;
 
 const OWN_ANNOTATIONS: &str = "holdfast.dev/";
 const METADATA: u64 = 1;
+/// The API server keeps its own if a write has none, and they are half of a renewal's bytes.
+const MANAGED_FIELDS: u64 = 17;
 const SPEC: u64 = 2;
 const DURATION: u64 = 2;
 const RENEW_TIME: u64 = 4;
@@ -115,6 +117,7 @@ pub(super) fn micro_time(time: Timestamp) -> String {
 fn rewrite_json(body: &[u8], testimony: &Testimony, renewed: Option<Timestamp>) -> Option<Vec<u8>> {
     let mut lease: Value = serde_json::from_slice(body).ok()?;
     let meta = lease.get_mut("metadata")?.as_object_mut()?;
+    meta.remove("managedFields");
     let mut annotations = match meta.remove("annotations") {
         Some(Value::Object(annotations)) => annotations,
         _ => serde_json::Map::new(),
@@ -139,8 +142,9 @@ fn rewrite_protobuf(
 ) -> Result<Vec<u8>, holdfast_wire::Error> {
     let (type_meta, lease) = Object::open(Encoding::Protobuf, body)?;
     let mut meta = protobuf::without(find(lease.bytes, &[METADATA])?, |field| {
-        field.number == ANNOTATIONS_FIELD
-            && find(field.value, &[1]).is_ok_and(|key| key.starts_with(OWN_ANNOTATIONS.as_bytes()))
+        let is_own = |key: &[u8]| key.starts_with(OWN_ANNOTATIONS.as_bytes());
+        field.number == MANAGED_FIELDS
+            || (field.number == ANNOTATIONS_FIELD && find(field.value, &[1]).is_ok_and(is_own))
     })?;
     for (key, value) in testimony {
         protobuf::put_entry(&mut meta, ANNOTATIONS_FIELD, key, value);

@@ -25,6 +25,16 @@ impl Live {
         is_cached: impl Fn() -> bool + Send + Sync,
     ) -> Option<Answer> {
         let reply = self.read(request, is_cached).await?;
+        self.record_list(request, scope, options, reply).await
+    }
+
+    pub(in crate::source) async fn record_list(
+        &self,
+        request: &Request,
+        scope: &Scope,
+        options: &ListOptions,
+        reply: Reply,
+    ) -> Option<Answer> {
         let Some((identity, representation)) =
             request.caller.identity().zip(request.expected(&reply))
         else {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::drill::history::{Entry, Event, replay};
+use crate::drill::world::Host;
 
 pub(in crate::drill) fn no_gaps(history: &[Entry]) -> Result<(), String> {
     history.iter().try_for_each(|entry| match &entry.event {
@@ -12,14 +13,22 @@ pub(in crate::drill) fn no_gaps(history: &[Entry]) -> Result<(), String> {
     })
 }
 
-/// A node that is cut off or stopped must not get a heartbeat through.
+/// A node that is cut off or stopped must not get a heartbeat through, unless a peer can relay it.
 ///
 /// A heartbeat counts by the time written in it, since an earlier one may be observed late.
 pub(in crate::drill) fn faults_took_effect(history: &[Entry]) -> Result<(), String> {
     let mut silenced = BTreeMap::new();
     let mut breach = None;
     replay(history, |entry, _, after| {
-        let silent = |node: &String| after.hosts.get(node).is_some_and(|host| !host.connected());
+        let silent = |node: &String| {
+            let is_relayed = |host: &Host| {
+                let pool = host.pool.as_ref().and_then(|pool| after.pools.get(pool));
+                host.alive()
+                    && pool.is_some_and(|it| it.relays)
+                    && after.connected_peers(node).next().is_some()
+            };
+            (after.hosts.get(node)).is_some_and(|host| !host.connected() && !is_relayed(host))
+        };
         silenced.retain(|node, _| silent(node));
         match &entry.event {
             Event::Done(_, nodes) => {

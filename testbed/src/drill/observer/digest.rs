@@ -122,6 +122,7 @@ pub(super) fn pool(pool: &NodePool, names: &Names) -> PoolState {
     let members = pool.status.iter().flat_map(|status| &status.nodes);
     let voters = members.clone().filter(|member| member.voter);
     PoolState {
+        relays: pool.spec.relay == Some(true),
         epoch: pool.status.as_ref().map_or(0, |status| status.epoch),
         addresses: members
             .map(|member| (names.in_drill(&member.name), member.addresses.clone()))

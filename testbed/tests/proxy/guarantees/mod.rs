@@ -3,6 +3,7 @@
 //! `HOLDFAST_SEED` picks other writes and faults.
 
 mod history;
+mod shared;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -182,7 +183,7 @@ impl Writer {
             "x".repeat(if random.u8(..8) == 0 { 150_000 } else { 10 })
         );
         let metadata = json!({"name": name, "labels": {"in": if selected { "yes" } else { "no" }}, "annotations": {"filler": filler}});
-        let object = json!({"metadata": metadata, "template": {"spec": {"containers": [{"name": "c", "image": "i"}]}}});
+        let object = json!({"metadata": metadata, "template": {"spec": {"containers": [{"name": "c", "image": "i"}]}}, "spec": {"clusterIP": "None"}});
         let (answer, selected) = if self.existing.insert(name.clone()) {
             (
                 admin.call("POST", &self.collection, &object).await?,
@@ -264,6 +265,11 @@ async fn every_informer_sees_a_true_history_and_ends_with_the_truth() -> Result<
         .await
         .with_context(|| format!("seed {seed}"))
     };
+    wait::until("the informers to share feeds", PATIENCE, || async {
+        let feeds = edge.status("/sharedFeeds").await?;
+        Ok((feeds.as_array().map(Vec::len) == Some(writers.len())).then_some(()))
+    })
+    .await?;
     let mut offline_lists = Vec::new();
     for fault in faults {
         converge(&writers).await?;

@@ -12,14 +12,19 @@ use holdfast_wire::watch::Change;
 const MOST: usize = 10_000;
 
 #[derive(Default)]
-pub(super) struct LastDeletions {
+pub(in crate::source) struct LastDeletions {
     version: Version,
     keys: BTreeSet<String>,
 }
 
 impl LastDeletions {
     /// Takes an event, and says whether the reader has not had it yet.
-    pub(super) fn is_news(&mut self, change: Change, key: &str, version: Version) -> bool {
+    pub(in crate::source) fn is_news(
+        &mut self,
+        change: Change,
+        key: &str,
+        version: Version,
+    ) -> bool {
         if version < self.version && change == Change::Bookmark && !self.keys.is_empty() {
             return false;
         }
@@ -30,7 +35,7 @@ impl LastDeletions {
     }
 
     /// Where to watch from, for a feed that has come to `position`.
-    pub(super) fn resume_from(&self, position: Version) -> Version {
+    pub(in crate::source) fn resume_from(&self, position: Version) -> Version {
         let may_be_incomplete = position == self.version && !self.keys.is_empty();
         position.saturating_sub(may_be_incomplete.into())
     }

@@ -9,21 +9,21 @@ use tower::BoxError;
 
 use crate::body::Body;
 
-pub(super) struct UpstreamWatch {
+pub(in crate::source) struct UpstreamWatch {
     body: Body,
     inflater: Inflater,
     /// `None` past a frame that is too large or makes no sense.
     frames: Option<FrameReader>,
 }
 
-pub(super) enum Piece {
+pub(in crate::source) enum Piece {
     Whole(Bytes),
     /// Bytes in which the ends of frames can no longer be found.
     Unframed(Bytes),
 }
 
 impl UpstreamWatch {
-    pub(super) fn new(body: Body, inflater: Inflater, encoding: Encoding) -> Self {
+    pub(in crate::source) fn new(body: Body, inflater: Inflater, encoding: Encoding) -> Self {
         Self {
             body,
             inflater,
@@ -32,12 +32,12 @@ impl UpstreamWatch {
     }
 
     /// Whether the reader stands between two frames, so that another stream may follow.
-    pub(super) fn is_framed(&self) -> bool {
+    pub(in crate::source) fn is_framed(&self) -> bool {
         self.frames.is_some()
     }
 
     /// `None` when the server has ended the watch. Nothing is lost if this is cancelled.
-    pub(super) async fn next(&mut self) -> Option<Result<Piece, BoxError>> {
+    pub(in crate::source) async fn next(&mut self) -> Option<Result<Piece, BoxError>> {
         loop {
             match self.frames.as_mut().map(FrameReader::next_frame) {
                 Some(Ok(Some(frame))) => return Some(Ok(Piece::Whole(frame))),
