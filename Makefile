@@ -9,7 +9,7 @@ TESTBED := $(TARGET)/debug/holdfast-testbed
 # Built-in drills that `long` runs, so that CI stays under an hour.
 SLOW_DRILLS := add-ons apiserver-restart autonomy-expires autonomy-without-pool clean-shutdown \
 	control-plane-away controller-manager-restart ctrl-down-pool-dark ctrl-restart dark-site-failover \
-	evicted-node-boots flapping-uplink flicker-restart hold-limit hung-hub leader-partition learner-uplink \
+	evicted-node-boots fencing flapping-uplink flicker-restart hold-limit hung-hub images leader-partition learner-uplink \
 	lease-bad-links lease-label lease-split-lan lease-voters standby standby-in-the-dark \
 	lost-node-returns node-partition node-partition-real peer-replaces-pod pool-autonomy-off pool-partition relay \
 	split-lan sticky-addresses very-slow-uplink voters-lost wrong-clock zero-toleration
@@ -32,7 +32,7 @@ long: build
 	release=$$(scripts/build-release.sh) && HOLDFAST_TESTBED_RELEASE=$$release scripts/as-root.sh $(TESTBED) drill testbed/drills/long/upgrade.yaml
 	scripts/as-root.sh $(TESTBED) drill --production-timings testbed/drills/long/bad-links.yaml testbed/drills/long/slow-links.yaml testbed/drills/long/relay-bad-links.yaml
 	scripts/as-root.sh $(TESTBED) drill testbed/drills/long/flicker-after-hold.yaml
-	scripts/as-root.sh $(TESTBED) drill $(patsubst %,testbed/drills/long/%.yaml,dark-30-days dark-400-days one-command like-eks like-k3s token-login)
+	scripts/as-root.sh $(TESTBED) drill $(patsubst %,testbed/drills/long/%.yaml,dark-30-days dark-400-days one-command like-eks like-k3s thousand-sites token-login)
 	scripts/as-root.sh $(TESTBED) drill --production-timings testbed/drills/long/mass-start.yaml
 	$(CARGO) run --release --locked --bin holdfast-sim -- eviction --seeds 500000
 	$(CARGO) run --release --locked --bin holdfast-sim -- eviction --seeds 500000 --first 500000 --bad-links

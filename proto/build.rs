@@ -4,6 +4,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=schema");
     let files = [
         "peer.proto",
+        "containerd.proto",
         "cri.proto",
         "csi.proto",
         "plugin_registration.proto",

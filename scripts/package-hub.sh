@@ -13,7 +13,7 @@ fail() {
 programs=$1
 output=$2
 root=$(cd "$(dirname "$0")/.." && pwd)
-for program in holdfast-hub holdfast-ipam; do
+for program in holdfast-hub holdfast-ipam kubectl-holdfast; do
     [ -f "$programs/$program" ] || fail "$programs has no $program; run \`cargo build --release\`"
 done
 for tool in dpkg-deb readelf; do
@@ -28,7 +28,7 @@ case $(LC_ALL=C readelf --file-header "$programs/holdfast-hub") in
 *AArch64*) architecture=arm64 ;;
 *) fail "$programs/holdfast-hub is for neither x86-64 nor arm64" ;;
 esac
-glibc=$(readelf --version-info "$programs/holdfast-hub" "$programs/holdfast-ipam" |
+glibc=$(readelf --version-info "$programs/holdfast-hub" "$programs/holdfast-ipam" "$programs/kubectl-holdfast" |
     sed -n 's/.*GLIBC_\([0-9.]*\) .*/\1/p' | sort --version-sort | tail -n 1)
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git -C "$root" log -1 --format=%ct 2>/dev/null || date +%s)}
 export SOURCE_DATE_EPOCH
@@ -40,6 +40,7 @@ trap 'rm -rf "$work"' EXIT
 lay_out() {
     prefix=$1/$2
     install -D "$programs/holdfast-hub" "$prefix/bin/holdfast-hub"
+    install -D "$programs/kubectl-holdfast" "$prefix/bin/kubectl-holdfast"
     install -D "$programs/holdfast-ipam" "$1/opt/cni/bin/holdfast-ipam"
     install -D -m 644 -t "$prefix/lib/systemd/system" "$root"/deploy/systemd/*.service
     install -D -m 644 -t "$prefix/share/doc/holdfast-hub" "$root/deploy/packages/hub.yaml" "$root"/docs/*.md

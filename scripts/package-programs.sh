@@ -19,4 +19,4 @@ mkdir -p "$out"
 "$scripts/package-hub.sh" "$binaries" "$out"
 tar --create --gzip --owner=0 --group=0 --file "$out/holdfast_${version}_linux_$architecture.tar.gz" \
     -C "$(realpath "$scripts/..")" LICENSE \
-    -C "$(realpath "$binaries")" holdfast-ctrl holdfast-hub holdfast-ipam holdfast-testbed
+    -C "$(realpath "$binaries")" holdfast-ctrl holdfast-hub holdfast-ipam holdfast-testbed kubectl-holdfast

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use holdfast_core::policy::{Hold, Verdict};
-use holdfast_proto::node_pool::MeshState;
 use http::StatusCode;
 use parking_lot::Mutex;
 use prometheus_client::metrics::family::Family;
@@ -15,7 +14,7 @@ use prometheus_client::registry::Registry;
 use crate::engine::Engine;
 use crate::guard::Guard;
 use crate::listener::{Response, respond};
-use crate::view::pool::PoolView;
+use crate::pool_metrics::PoolMetrics;
 
 const STUCK_AFTER: Duration = Duration::from_secs(30);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -38,10 +37,7 @@ pub struct Admin {
     outstanding: Gauge,
     nodes: Family<[(&'static str, &'static str); 1], Gauge>,
     braked: Gauge,
-    /// Each pool, whether its mesh is broken, and how many spares it lacks.
-    pools: Mutex<Vec<(String, bool, i32)>>,
-    missing_spares: Family<[(&'static str, String); 1], Gauge>,
-    broken_meshes: Family<[(&'static str, String); 1], Gauge>,
+    pools: PoolMetrics,
 }
 
 impl Admin {
@@ -62,18 +58,8 @@ impl Admin {
             "braked_nodes",
             "Nodes past their time limit that the brake holds",
         );
-        let broken_meshes = Family::default();
-        registry.register(
-            "mesh_broken",
-            "Whether some hubs of a pool cannot reach each other",
-            broken_meshes.clone(),
-        );
-        let missing_spares = Family::default();
-        registry.register(
-            "spares_missing",
-            "Spare pods that a pool's Deployments ask for, and that could not start now",
-            missing_spares.clone(),
-        );
+        let pools = PoolMetrics::default();
+        registry.register_collector(Box::new(pools.clone()));
         registry.register(
             "webhook_certificate_expiry_timestamp_seconds",
             "When the webhook's certificate expires",
@@ -129,9 +115,7 @@ impl Admin {
             outstanding,
             nodes,
             braked,
-            pools: Mutex::default(),
-            broken_meshes,
-            missing_spares,
+            pools,
         }
     }
 
@@ -162,21 +146,7 @@ impl Admin {
             .filter(|node| model.judge.is_braked(now, node));
         self.braked
             .set(braked.count().try_into().unwrap_or(i64::MAX));
-        let is_broken = |pool: &PoolView| {
-            let mesh = pool.status.as_ref().and_then(|status| status.mesh.as_ref());
-            mesh.is_some_and(|mesh| mesh.state == MeshState::Broken)
-        };
-        let missing = |pool: &PoolView| {
-            let spares = pool
-                .status
-                .as_ref()
-                .and_then(|status| status.spares.as_ref());
-            spares.map_or(0, |spares| spares.wanted.saturating_sub(spares.waiting))
-        };
-        let pools = model.pools.iter();
-        *self.pools.lock() = pools
-            .map(|(name, pool)| (name.clone(), is_broken(pool), missing(pool)))
-            .collect();
+        self.pools.handle_pass(model);
     }
 
     pub fn answer(&self, path: &str) -> Response {
@@ -201,18 +171,7 @@ impl Admin {
     }
 
     fn metrics(&self) -> Response {
-        let (mut text, pools) = (String::new(), self.pools.lock());
-        self.broken_meshes.clear();
-        self.missing_spares.clear();
-        for (pool, is_broken, missing) in pools.iter() {
-            let labels = [("pool", pool.clone())];
-            self.broken_meshes
-                .get_or_create(&labels)
-                .set((*is_broken).into());
-            self.missing_spares
-                .get_or_create(&labels)
-                .set((*missing).into());
-        }
+        let mut text = String::new();
         match prometheus_client::encoding::text::encode(&mut text, &self.registry) {
             Ok(()) => respond(StatusCode::OK, OPEN_METRICS, text),
             Err(error) => respond(

@@ -15,7 +15,7 @@ use crate::events::Recorder;
 use crate::following::Relists;
 use crate::model::{Model, Purpose};
 use crate::notary::Notary;
-use crate::reconcile::{self, Outcome};
+use crate::reconcile;
 use crate::warnings;
 use crate::watches::{self, Update};
 
@@ -24,8 +24,15 @@ const STALL: Duration = Duration::from_secs(3);
 /// Lists add to the load of an API server whose watches lag.
 const BETWEEN_RELISTS: Duration = Duration::from_secs(60);
 
-/// Asks whether the controller vouches for a node.
-pub type Question = (String, oneshot::Sender<bool>);
+/// What the guard asks of the model.
+pub enum Subject {
+    /// Whether the controller vouches for this node.
+    Node(String),
+    /// Whether this pod is the last of its replicas that the cloud can reach.
+    Pod(String),
+}
+
+pub type Question = (Subject, oneshot::Sender<bool>);
 
 pub struct Engine {
     pub model: Model,
@@ -94,8 +101,12 @@ impl Engine {
             self.notice_trouble(now);
             match (update, question) {
                 (Some(update), _) => self.model.handle(now, update),
-                (_, Some((node, reply))) => {
-                    reply.send(self.model.judge.vouches_for(now, &node)).ok();
+                (_, Some((subject, reply))) => {
+                    let answer = match subject {
+                        Subject::Node(node) => self.model.judge.vouches_for(now, &node),
+                        Subject::Pod(key) => crate::workloads::is_last_in_reach(&self.model, &key),
+                    };
+                    reply.send(answer).ok();
                 }
                 _ => break now,
             }
@@ -106,10 +117,7 @@ impl Engine {
             .into_iter()
             .chain(self.corrections.collect())
         {
-            match outcome {
-                Outcome::Event(note) => self.recorder.record(note),
-                Outcome::Log(line) => tracing::info!("{line}"),
-            }
+            outcome.tell(&self.recorder);
         }
         // A renewal needs only its own node, pool and lease, so it waits for no list.
         if self.leadership.or_vacant().is_held() {

@@ -58,6 +58,22 @@ impl Remark {
     }
 }
 
+impl Remark {
+    pub fn on_pool(
+        name: &str,
+        uid: &str,
+        warning: bool,
+        reason: &'static str,
+        message: String,
+    ) -> Self {
+        Self {
+            of_type: ("holdfast.dev/v1alpha1", "NodePool"),
+            warning,
+            ..Self::warning::<Node>(name, uid, reason, message)
+        }
+    }
+}
+
 impl From<Note> for Remark {
     fn from(note: Note) -> Self {
         Self {

@@ -24,6 +24,8 @@ mod listener;
 mod mirror;
 mod model;
 mod notary;
+pub mod plugin;
+mod pool_metrics;
 mod reconcile;
 mod run;
 mod signer;
@@ -36,6 +38,7 @@ mod upkeep;
 mod view;
 mod warnings;
 mod watches;
+mod workloads;
 
 pub use connection::Connection;
 pub use definitions::definitions;

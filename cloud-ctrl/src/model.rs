@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem::{Discriminant, discriminant};
 
 use holdfast_core::Moment;
-use holdfast_core::policy::{Autonomy, HubSign, Judge, NodeFacts, NodeReady, Renewer};
+use holdfast_core::policy::{Autonomy, HubSign, Judge, NodeFacts, NodeReady, Recorded, Renewer};
 use holdfast_proto::names::POOL_LABEL;
 use jiff::Timestamp;
 
@@ -75,6 +75,28 @@ impl Model {
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = (&String, &PodView)> + Clone {
         let keys = self.pods_by_node.get(node).into_iter().flatten();
         keys.filter_map(|key| self.pods.get_key_value(key))
+    }
+
+    /// What its record says, if the node is away.
+    pub fn absence(&self, node: &str) -> Option<Recorded> {
+        let record = self.nodes.get(node)?.view.state.record;
+        record
+            .map(|it| it.state)
+            .filter(|it| *it != Recorded::Returning)
+    }
+
+    pub fn is_held(&self, node: &str) -> bool {
+        matches!(self.absence(node), Some(Recorded::Held(_)))
+    }
+
+    /// Whether the cloud's changes reach the node.
+    pub fn is_in_reach(&self, node: &str) -> bool {
+        let is_ready = |it: &KnownNode| it.view.state.ready == NodeReady::True;
+        self.absence(node).is_none() && self.nodes.get(node).is_some_and(is_ready)
+    }
+
+    pub fn pool_of(&self, node: &str) -> Option<&str> {
+        self.nodes.get(node)?.pool(self.purpose).map(String::as_str)
     }
 
     pub fn handle(&mut self, now: Moment, update: Update) {

@@ -15,6 +15,7 @@ use crate::model::Purpose;
 use crate::signer::{self, Signer};
 use crate::site_leases::Steward;
 use crate::standby::Standby;
+use crate::workloads::Workloads;
 use crate::{Connection, Error, listener, site_dns};
 
 /// The flags of `holdfast-ctrl run`.
@@ -63,6 +64,7 @@ pub async fn run(settings: Settings) -> Result<(), Error> {
     let mut grantor = Grantor::start(&client, election.leadership(), &engine.relists);
     let mut steward = Steward::start(&client, &namespace, election.leadership(), &engine.relists);
     let mut standby = Standby::start(&client, election.leadership(), &engine.relists);
+    let mut workloads = Workloads::start(&client, election.leadership(), &engine.relists);
     let guard = Arc::new(Guard::new(client.clone(), engine.asker.clone()));
     let dns = site_dns::run(client.clone(), settings.site_dns, election.leadership());
     let has_own_signer = settings.hub_signer == Signer::Holdfast;
@@ -85,6 +87,7 @@ pub async fn run(settings: Settings) -> Result<(), Error> {
             grantor.pass(&engine.model);
             steward.pass(&engine.model);
             standby.pass(&engine.model, engine.now());
+            workloads.pass(&engine.model, engine.now());
             admin.handle_pass(&engine, outstanding.map(|objects| objects.len()));
             if engine.model.is_complete() {
                 listed.notify_one();

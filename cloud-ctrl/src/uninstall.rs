@@ -7,6 +7,7 @@ use crate::engine::Engine;
 use crate::model::{Model, Purpose};
 use crate::site_leases::Steward;
 use crate::standby::Standby;
+use crate::workloads::Workloads;
 use crate::{Connection, Error, guard, signer, site_dns};
 
 /// It gives up when what is left has not shrunk for this long. A node that has just returned needs
@@ -50,8 +51,9 @@ pub async fn uninstall(connection: Connection) -> Result<(), Error> {
             leadership.clone(),
             &engine.relists,
         );
-        let standby = Standby::start(&client, leadership, &engine.relists);
-        release(engine, steward, standby).await?;
+        let standby = Standby::start(&client, leadership.clone(), &engine.relists);
+        let workloads = Workloads::start(&client, leadership, &engine.relists);
+        release(engine, steward, standby, workloads).await?;
         site_dns::remove(&client).await.map_err(Error::Unfinished)?;
         (signer::remove(&client, &connection.namespace).await).map_err(Error::Unfinished)
     };
@@ -69,18 +71,24 @@ async fn release(
     mut engine: Engine,
     mut steward: Steward,
     mut standby: Standby,
+    mut workloads: Workloads,
 ) -> Result<(), Error> {
     let (mut leases, mut spares) = (
         vec!["the site Leases".to_owned()],
         vec!["the spares".to_owned()],
     );
+    let mut rest = vec!["the DaemonSets".to_owned()];
     let (mut fewest, mut progressed) = (usize::MAX, Instant::now());
     loop {
         let mut example = "the cluster cannot be listed".to_owned();
         if let Some(mut left) = engine.pass().await {
             leases = steward.pass(&engine.model).unwrap_or(leases);
             spares = standby.pass(&engine.model, engine.now()).unwrap_or(spares);
-            left.extend(waiting(&engine.model).chain(leases.iter().chain(&spares).cloned()));
+            rest = workloads.pass(&engine.model, engine.now()).unwrap_or(rest);
+            left.extend(
+                waiting(&engine.model)
+                    .chain([&leases, &spares, &rest].into_iter().flatten().cloned()),
+            );
             for request in crate::ipam::untaint_all(&engine.model) {
                 left.push(request.object.clone());
                 engine.corrections.offer(request);

@@ -5,6 +5,7 @@ pub mod ipam;
 pub mod policy;
 pub mod pool;
 pub mod readiness;
+pub mod rollout;
 pub mod routing;
 pub mod sharing;
 pub mod site_log;

@@ -53,9 +53,11 @@ spec:
     - expression: >-
         variables.pod.metadata.?labels[?'holdfast.dev/spare'].hasValue() && variables.pod.metadata.name.contains('-spare-') &&
         variables.pod.metadata.?ownerReferences.orValue([]).exists(owner,
-        owner.kind == 'Deployment' && owner.?controller.orValue(false))
+        owner.kind == 'Deployment' && owner.?controller.orValue(false)) ||
+        object == null && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+        owner.?controller.orValue(false) && (owner.kind == 'DaemonSet' || !oldObject.?status.?startTime.hasValue()))
       reason: Forbidden
-      message: holdfast-ctrl may create and delete only the spares of Deployments
+      message: holdfast-ctrl may create only the spares of Deployments, and delete only those, the pods of DaemonSets, and pods with an owner that have not started
     # A dry run shows the controller which containers other admission adds.
     - expression: >-
         object == null || request.dryRun || !has(object.spec.nodeName) &&

@@ -5,11 +5,12 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use holdfast_proto::node_pool::NodePool;
 use rustls::sign::CertifiedKey;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::cloud::{Cloud, Own};
+use crate::cloud::{self, Cloud, Own};
 use crate::config::{CsiSettings, IpamSettings};
 use crate::heartbeat::PoolEnd;
 use crate::identity::{Holder, Keeper, Purpose, Trust};
@@ -58,6 +59,10 @@ pub struct Site {
     pub(crate) access: Policy,
     pub(crate) leases: SiteLeases,
     pub(crate) sharing: Sharing,
+    /// The pool's `spec.images`.
+    pub(crate) images: watch::Receiver<Option<Vec<String>>>,
+    /// Takes whether the node would survive a reboot without the cloud.
+    pub(crate) offline_readiness: watch::Sender<readiness::Wish>,
     pub(crate) carried: relay::Carried,
     /// Takes whether the node has spare pods.
     pub(crate) has_spares: watch::Sender<bool>,
@@ -138,7 +143,7 @@ pub(crate) async fn prepare(
         settled_uplink: gate.settled_uplink(),
     };
     let addresses = ipam::start(own.clone(), &settings.state_dir, &settings.ipam);
-    readiness::start(own, settings.csi, addresses.clone());
+    let offline_readiness = readiness::start(own, settings.csi, addresses.clone());
 
     let tls = mesh::Tls::new(trust.clone(), hub_certificate.clone());
     let mut services = mesh::Services::default();
@@ -185,6 +190,14 @@ pub(crate) async fn prepare(
     let name = settings.node_name.as_str().into();
     let (passages, carried) =
         relay::start(name, upstream.clone(), sharing.clone(), surveyor.clone());
+    let read = |pool: &NodePool| pool.spec.images.clone().filter(|it| !it.is_empty());
+    let images = cloud::remember(
+        settings.state_dir.join("images"),
+        "the pool's images",
+        cloud.clone(),
+        read,
+    )
+    .await;
     let inputs = settle::Inputs {
         uplink: upstream.state(),
         cloud,
@@ -204,6 +217,8 @@ pub(crate) async fn prepare(
         access,
         leases,
         sharing,
+        images,
+        offline_readiness,
         carried,
         has_spares,
     };

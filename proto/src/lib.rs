@@ -1,6 +1,8 @@
 //! What Holdfast's programs agree on: gRPC services, resource types and names.
 
+pub mod duration;
 pub mod evictions;
+pub mod fleet;
 pub mod ipam;
 pub mod names;
 pub mod node_addresses;
@@ -34,4 +36,11 @@ pub mod csi {
 #[allow(clippy::allow_attributes_without_reason, reason = "generated code")]
 pub mod plugin_registration {
     tonic::include_proto!("pluginregistration");
+}
+
+/// The part of containerd's own API that labels images.
+#[allow(missing_docs, reason = "generated code")]
+#[allow(clippy::allow_attributes_without_reason, reason = "generated code")]
+pub mod containerd {
+    tonic::include_proto!("containerd.services.images.v1");
 }

@@ -136,3 +136,14 @@ pub const STOPPED_SPARE_IMAGE: &str = "holdfast.invalid/stopped-spare:1";
 
 /// The condition of a Node whose API traffic a peer carries. Its message begins with that peer's name.
 pub const UPLINK_RELAYED: &str = "UplinkRelayed";
+
+/// The condition of a Node that says whether it would survive a reboot without the cloud.
+pub const OFFLINE_READY: &str = "OfflineReady";
+/// Annotation on a DaemonSet whose rollouts pass over held nodes, with the value [`SKIP_HELD`].
+pub const ROLLOUT: &str = "holdfast.dev/rollout";
+/// The value of [`ROLLOUT`].
+pub const SKIP_HELD: &str = "skip-held";
+/// Annotation on a DaemonSet whose update strategy the controller has changed: the type that it had.
+pub const ORIGINAL_STRATEGY: &str = "holdfast.dev/original-strategy";
+/// The value of an out-of-service taint that the controller has set for `spec.fenceAfter`.
+pub const FENCED: &str = "holdfast-fence";

@@ -6,6 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use crate::evictions::EvictionNotice;
+use crate::fleet::Summary;
 use crate::ipam::{AddressCounts, Ipam};
 use crate::site_leases::{SiteLeases, TieBreak};
 
@@ -28,6 +29,10 @@ use crate::site_leases::{SiteLeases, TieBreak};
     printcolumn = r#"{"name":"Mesh","type":"string","jsonPath":".status.mesh.state"}"#,
     printcolumn = r#"{"name":"Spares","type":"string","jsonPath":".status.spares.summary"}"#,
     printcolumn = r#"{"name":"Relayed","type":"string","jsonPath":".status.relayed"}"#,
+    printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.state"}"#,
+    printcolumn = r#"{"name":"Since","type":"date","jsonPath":".status.since"}"#,
+    printcolumn = r#"{"name":"Offline-Ready","type":"string","jsonPath":".status.offlineReady"}"#,
+    selectable = ".status.state",
     printcolumn = r#"{"name":"Used IPs","type":"integer","jsonPath":".status.ipam.used","priority":1}"#,
     printcolumn = r#"{"name":"Warm IPs","type":"integer","jsonPath":".status.ipam.warm","priority":1}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
@@ -45,7 +50,7 @@ pub struct NodePoolSpec {
     /// Whether members keep their pods while the whole pool is silent. True by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub autonomy: Option<bool>,
-    /// The longest that the pool holds a member, such as `72h` or `1h30m`. No limit by default.
+    /// The longest that the pool holds a member, such as `7d` or `1h30m`. No limit by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "duration_schema")]
     pub max_hold: Option<String>,
@@ -72,6 +77,18 @@ pub struct NodePoolSpec {
     /// what it tells them. False by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shared_watches: Option<bool>,
+    /// Images that each member pulls and keeps, besides those of its own pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(
+        length(max = 100),
+        inner(length(min = 1, max = 512), regex(pattern = r"^[^\s]+$"))
+    )]
+    pub images: Option<Vec<String>>,
+    /// How long after its loss a member is tainted out of service, which frees its StatefulSets'
+    /// pods and its volumes. If it still runs, two pods may then write to one volume. Never by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "duration_schema")]
+    pub fence_after: Option<String>,
 }
 
 /// How far `site.kubeconfig` reaches.
@@ -94,10 +111,10 @@ fn site_access_schema(_: &mut SchemaGenerator) -> Schema {
 fn duration_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "string",
-        "maxLength": 21,
+        "maxLength": 28,
         "x-kubernetes-validations": [{
-            "rule": "self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$') && self.matches('[1-9]')",
-            "message": "must be a positive duration in hours, minutes and seconds, such as 72h or 1h30m",
+            "rule": "self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$') && self.matches('[1-9]')",
+            "message": "must be a positive duration in days, hours, minutes and seconds, such as 7d or 1h30m",
         }],
     })
 }
@@ -183,6 +200,9 @@ pub struct NodePoolStatus {
     /// The members that reach the cloud through a peer, such as `edge-2 via edge-1`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub relayed: Option<String>,
+    /// How the site stands.
+    #[serde(flatten)]
+    pub summary: Summary,
 }
 
 /// A pool's spare pods.

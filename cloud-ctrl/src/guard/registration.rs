@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 pub const NAME: &str = "holdfast-eviction-guard";
 const SERVICE: &str = "holdfast-ctrl";
 
-/// Scale-downs and rollouts delete pods too. Where all controllers share one user, the taint
+/// Scale-downs and rollouts delete pods too, and of those only a DaemonSet's are judged.
+/// Where all controllers share one user, the taint
 /// manager's deletions are known by the condition that it sets first.
 const IS_EVICTION: &str = "request.operation == 'CREATE' || \
     request.userInfo.username in ['system:serviceaccount:kube-system:node-controller', \
+    'system:serviceaccount:kube-system:daemon-set-controller', \
     'system:serviceaccount:kube-system:taint-eviction-controller'] || \
     request.userInfo.username == 'system:kube-controller-manager' && \
     oldObject.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && \

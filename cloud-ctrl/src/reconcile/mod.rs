@@ -8,6 +8,7 @@ mod pods;
 mod pools;
 mod request;
 mod selectors;
+mod summary;
 pub mod wording;
 
 use holdfast_core::Moment;
@@ -15,7 +16,7 @@ use holdfast_core::Moment;
 pub use self::evictions::notices;
 pub use self::leases::renewals;
 pub use self::pools::status_patch;
-pub use self::request::{Outcome, Request, Verb, node_at, pod_at};
+pub use self::request::{Outcome, Request, Verb, node_at, pod_at, pod_path};
 use crate::model::Model;
 
 /// Every write that is wanted now, other than lease renewals. None at rest.

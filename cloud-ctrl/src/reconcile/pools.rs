@@ -4,15 +4,20 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use holdfast_core::Moment;
-use holdfast_core::policy::{Candidate, Hold, Loss, Verdict, choose_voters};
+use holdfast_core::policy::{Candidate, Hold, Loss, Recorded, Verdict, choose_voters};
+use holdfast_proto::fleet::SiteState;
 use holdfast_proto::names::{HUB_USER_PREFIX, LEASE_NAMESPACE};
 use holdfast_proto::node_pool::{NodePoolStatus, PoolMember};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::summary::{self, Attendance, Presence};
 use super::{Outcome, Request, Verb};
-use crate::model::Model;
+use crate::clock::time_of;
+use crate::events::Remark;
+use crate::model::{Model, Purpose};
 use crate::view::mesh;
+use crate::view::pod::{PodView, Replaced};
 use crate::view::pool::{GRANT_LABEL, GrantView, PoolView};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -129,8 +134,24 @@ fn reporting(model: &Model, now: Moment, name: &str, members: &[Member]) -> Opti
     let (pool, none) = (model.pools.get(name)?, NodePoolStatus::default());
     let old = pool.status.as_deref().unwrap_or(&none);
     let mut new = status(old, members);
+    let attendances = Vec::from_iter(
+        members
+            .iter()
+            .filter_map(|it| attendance(model, now, it.name)),
+    );
+    if model.purpose == Purpose::Run {
+        new.summary = summary::of_links(
+            &old.summary,
+            &attendances,
+            pool.rules.max_hold,
+            time_of(now),
+        );
+    }
     let pause = MESH_PAUSE_PER_MEMBER * new.members.unsigned_abs();
     if new != *old || now.since(pool.status_since) >= pause {
+        if model.purpose == Purpose::Run {
+            summary::add_readiness(&mut new.summary, &attendances, time_of(now));
+        }
         let gone = Vec::from_iter(members.iter().map(|it| (it.name, it.is_gone())));
         new.mesh = (!gone.is_empty()).then(|| mesh::encode(&gone, model.judge.deaf_pairs(name)));
     }
@@ -145,12 +166,63 @@ fn reporting(model: &Model, now: Moment, name: &str, members: &[Member]) -> Opti
             new.members, new.epoch
         ))
     });
-    let mut body = json!({"status": new});
-    body["status"]["leader"] = json!(new.leader);
-    body["status"]["relayed"] = json!(new.relayed);
-    body["status"]["mesh"] = json!(new.mesh);
-    body["status"]["outOfService"] = json!(new.out_of_service);
-    Some(status_patch(name, pool, body["status"].take()).telling(log))
+    let news = new.summary.state.filter(|_| {
+        old.summary.state.is_some_and(|it| it != SiteState::Empty)
+            && old.summary.state != new.summary.state
+    });
+    let event = news
+        .zip(new.summary.conditions.iter().flatten().next())
+        .map(|(state, condition)| {
+            let reason = [
+                "SiteDark",
+                "SiteDegraded",
+                "SiteRecovering",
+                "SiteConnected",
+                "SiteEmpty",
+            ][state as usize];
+            Outcome::Remark(Remark::on_pool(
+                name,
+                &pool.uid,
+                state <= SiteState::Degraded,
+                reason,
+                condition.message.clone(),
+            ))
+        });
+    // A merge patch removes only what it names.
+    let mut body = json!(new);
+    for field in json!(old).as_object().into_iter().flat_map(|it| it.keys()) {
+        body[field] = body[field].take();
+    }
+    Some(status_patch(name, pool, body).telling(event.or(log)))
+}
+
+/// By the node's record, which changes less often than its verdict.
+fn attendance<'a>(model: &'a Model, now: Moment, name: &'a str) -> Option<Attendance<'a>> {
+    let (node, ruling) = (&model.nodes.get(name)?.view, model.judge.ruling(now, name)?);
+    let goes = |pod: &&PodView| {
+        (pod.state.active || pod.departure.has_begun)
+            && !matches!(pod.departure.replaced, Replaced::Never)
+    };
+    let pods = || model.pods_on(name).map(|it| it.1).filter(goes).count();
+    let presence = match node.state.record.map(|it| it.state) {
+        None => Presence::Connected,
+        Some(Recorded::Returning) if ruling.away_since.is_none() => Presence::Connected,
+        Some(Recorded::Returning) => Presence::Returning,
+        Some(_) if ruling.verdict == Verdict::Connected => Presence::Returning,
+        Some(Recorded::Held(Hold::Delegated)) => Presence::Delegated,
+        Some(Recorded::Held(_)) => Presence::Silent,
+        Some(Recorded::Lost(_)) => Presence::Lost(pods().try_into().unwrap_or(i32::MAX)),
+    };
+    let record = node
+        .state
+        .record
+        .filter(|_| presence != Presence::Connected);
+    Some(Attendance {
+        name,
+        presence,
+        away_since: record.map(|it| time_of(it.since)),
+        readiness: node.readiness.as_deref(),
+    })
 }
 
 pub fn status_patch(name: &str, pool: &PoolView, status: Value) -> Request {
@@ -213,7 +285,8 @@ fn status(old: &NodePoolStatus, members: &[Member]) -> NodePoolStatus {
         if member.verdict == Verdict::Lost(Loss::OutOfService) {
             (new.out_of_service.get_or_insert_default()).push(member.name.to_owned());
         }
-        if !member.is_gone() && old.leader.as_deref() == Some(member.name) {
+        let is_in_touch = matches!(member.verdict, Verdict::Connected | Verdict::Undecided);
+        if is_in_touch && old.leader.as_deref() == Some(member.name) {
             new.leader = old.leader.clone();
         }
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::events::Note;
+use crate::events::{Note, Recorder, Remark};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
@@ -19,6 +19,17 @@ pub enum Verb {
 pub enum Outcome {
     Event(Note),
     Log(String),
+    Remark(Remark),
+}
+
+impl Outcome {
+    pub fn tell(self, recorder: &Recorder) {
+        match self {
+            Self::Event(note) => recorder.record(note),
+            Self::Remark(remark) => recorder.record(remark),
+            Self::Log(line) => tracing::info!("{line}"),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -40,6 +51,11 @@ pub fn pod_at(path: &str) -> Option<String> {
         .strip_prefix("/api/v1/namespaces/")?
         .split_once("/pods/")?;
     Some(format!("{namespace}/{name}"))
+}
+
+/// The path of the pod that has this key.
+pub fn pod_path(key: &str) -> String {
+    format!("/api/v1/namespaces/{}", key.replacen('/', "/pods/", 1))
 }
 
 /// The name of the node that has this path.

@@ -20,7 +20,7 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use self::making::{Commission, Failure};
-use self::survey::{Cluster, Site, Subject, namespace_of};
+use self::survey::{Cluster, Site, Subject};
 use self::views::{DeploymentView, Labels, SpareView, Unplaced};
 use crate::dispatch::Lane;
 use crate::election::Leadership;
@@ -29,6 +29,7 @@ use crate::following::Relists;
 use crate::mirror::{self, Mirror};
 use crate::model::{Model, Purpose};
 use crate::reconcile::{Outcome, Request, Verb, status_patch};
+use crate::view::namespace_of;
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// Long enough for the watch to show the new pod.

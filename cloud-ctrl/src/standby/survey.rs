@@ -10,6 +10,8 @@ use jiff::Timestamp;
 
 use super::views::{DeploymentView, Labels, SpareView, Unplaced, deployment_of};
 use crate::model::Model;
+use crate::view::namespace_of;
+use crate::view::pod::Workload;
 
 /// For this long, a pod that finds no node may have a spare's place.
 const GIVES_WAY_FOR_SECONDS: i64 = 120;
@@ -129,7 +131,7 @@ impl<'a> Cluster<'a> {
 
     fn add_pods(self, now: Moment, subjects: &mut Subjects<'a>) {
         for (key, pod) in self.model.pods.iter().filter(|it| it.1.state.active) {
-            let Some(revision) = pod.replica_set.as_deref() else {
+            let Some(revision) = pod.owned_by(Workload::ReplicaSet) else {
                 continue;
             };
             let Some(subject) = subjects.get_mut(&(namespace_of(key), deployment_of(revision)))
@@ -197,8 +199,4 @@ impl<'a> Cluster<'a> {
             _ => Standing::Unsure,
         }
     }
-}
-
-pub fn namespace_of(key: &str) -> &str {
-    key.split_once('/').map_or("", |it| it.0)
 }

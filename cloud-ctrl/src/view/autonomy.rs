@@ -41,7 +41,10 @@ fn parse(value: &str) -> Option<Autonomy> {
     match value.trim().to_ascii_lowercase().as_str() {
         "true" | "0" => Some(Autonomy::Forever),
         "false" => Some(Autonomy::None),
-        other => Some(positive(other.parse().ok()?).map_or(Autonomy::Forever, Autonomy::For)),
+        other => Some(
+            positive(holdfast_proto::duration::parse(other)?)
+                .map_or(Autonomy::Forever, Autonomy::For),
+        ),
     }
 }
 

@@ -31,3 +31,8 @@ pub fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && (text.chars()).all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.')
 }
+
+/// Of a key, which is `namespace/name`.
+pub fn namespace_of(key: &str) -> &str {
+    key.split_once('/').map_or("", |it| it.0)
+}

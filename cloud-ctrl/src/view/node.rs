@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use holdfast_core::Moment;
 use holdfast_core::policy::{Autonomy, NodeReady, NodeState, Reason};
+use holdfast_proto::fleet::HubFacts;
 use holdfast_proto::names;
 use k8s_openapi::api::core::v1::{Node, NodeCondition, Taint};
 
@@ -13,6 +14,7 @@ pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
 pub const EXCLUDE_DISRUPTION: &str = "node.kubernetes.io/exclude-disruption";
+const LONGEST_VERDICT: usize = 300;
 
 pub struct NodeView {
     pub uid: String,
@@ -25,9 +27,19 @@ pub struct NodeView {
     pub out_of_service: bool,
     /// The peer that relays for it, by its own word.
     pub relay: Option<String>,
+    pub readiness: Option<Box<Readiness>>,
+    /// When its `Ready` condition last changed, in Unix seconds.
+    pub ready_changed: i64,
     pub taints: Vec<Taint>,
     /// Its `steady_since` is the model's to set.
     pub state: NodeState,
+}
+
+/// What a node's hub says in its `OfflineReady` condition.
+pub struct Readiness {
+    pub is_ready: bool,
+    pub verdict: String,
+    pub facts: HubFacts,
 }
 
 impl From<Node> for NodeView {
@@ -44,7 +56,16 @@ impl From<Node> for NodeView {
             .clone()
             .find(|it| it.type_ == names::UPLINK_RELAYED);
         let relay = relayed.and_then(|it| it.message.as_deref()?.split(' ').next());
+        let readiness = conditions
+            .clone()
+            .find(|it| it.type_ == names::OFFLINE_READY);
+        let changed = conditions
+            .clone()
+            .find(|it| it.type_ == "Ready")
+            .and_then(|it| it.last_transition_time.as_ref());
         Self {
+            readiness: readiness.and_then(Readiness::of).map(Box::new),
+            ready_changed: changed.map_or(0, |it| it.0.as_second()),
             relay: relay.filter(|name| is_name(name)).map(str::to_owned),
             version: version(&metadata),
             pool_annotation: annotation(&metadata, names::POOL_ANNOTATION).map(str::to_owned),
@@ -73,6 +94,17 @@ impl From<Node> for NodeView {
             taints,
             uid: metadata.uid.unwrap_or_default(),
         }
+    }
+}
+
+impl Readiness {
+    fn of(condition: &NodeCondition) -> Option<Self> {
+        let (verdict, facts) = HubFacts::read(condition.message.as_deref()?)?;
+        Some(Self {
+            is_ready: condition.status == "True",
+            verdict: verdict.chars().take(LONGEST_VERDICT).collect(),
+            facts,
+        })
     }
 }
 

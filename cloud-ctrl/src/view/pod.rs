@@ -3,9 +3,15 @@
 use holdfast_core::policy::{Covers, PodReady, PodState, Toleration, Tolerations};
 use holdfast_proto::names::LIFTED_TOLERATIONS;
 use k8s_openapi::api::core::v1 as core;
+use kube::api::ObjectMeta;
 
 use super::node::{NOT_READY_TAINT, UNREACHABLE_TAINT};
 use super::{annotation, controller, record, version};
+
+pub const REVISION_HASH: &str = "controller-revision-hash";
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// Nearly the lowest, and odd enough to be known again.
+pub const HELD_COST: &str = "-2147483642";
 
 pub struct PodView {
     pub uid: String,
@@ -13,14 +19,80 @@ pub struct PodView {
     pub version: String,
     pub state: PodState,
     pub departure: Departure,
-    /// Its ReplicaSet's name.
-    pub replica_set: Option<Box<str>>,
+    pub owner: Option<Owner>,
+    /// When it turned ready, in Unix seconds.
+    pub ready_since: i64,
+    /// When the scheduler bound it, if its kubelet has yet to say anything of it.
+    pub unstarted_since: Option<i64>,
+    pub deletion_cost: DeletionCost,
     /// In Unix seconds.
     pub created: i64,
     /// Where each of the state's tolerations is in the pod's whole list.
     pub positions: Vec<usize>,
     pub has_tolerations: bool,
     pub has_annotations: bool,
+}
+
+/// The workload that manages a pod.
+#[derive(PartialEq, Eq)]
+pub struct Owner {
+    pub kind: Workload,
+    pub name: Box<str>,
+    /// Of a DaemonSet's pod: its template's hash and generation.
+    pub revision: Option<Box<(String, String)>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Workload {
+    ReplicaSet,
+    StatefulSet,
+    DaemonSet,
+    Job,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DeletionCost {
+    Unset,
+    /// [`HELD_COST`], which the controller has set.
+    Lowered,
+    Custom,
+}
+
+impl Owner {
+    fn of(metadata: &ObjectMeta) -> Option<Self> {
+        let kinds = [
+            Workload::ReplicaSet,
+            Workload::StatefulSet,
+            Workload::DaemonSet,
+            Workload::Job,
+        ];
+        let names = ["ReplicaSet", "StatefulSet", "DaemonSet", "Job"];
+        let (kind, owner) = kinds
+            .into_iter()
+            .zip(names)
+            .find_map(|(kind, name)| Some((kind, controller(metadata, name)?)))?;
+        let label = |key| {
+            metadata
+                .labels
+                .as_ref()
+                .and_then(|it| it.get(key))
+                .cloned()
+                .unwrap_or_default()
+        };
+        let revision = || Box::new((label(REVISION_HASH), label("pod-template-generation")));
+        Some(Self {
+            kind,
+            name: owner.name.as_str().into(),
+            revision: (kind == Workload::DaemonSet).then(revision),
+        })
+    }
+}
+
+impl PodView {
+    /// The name of its owner, if that is of this kind.
+    pub fn owned_by(&self, kind: Workload) -> Option<&str> {
+        Some(&self.owner.as_ref().filter(|it| it.kind == kind)?.name)
+    }
 }
 
 pub struct Departure {
@@ -84,7 +156,15 @@ impl From<core::Pod> for PodView {
                 },
             },
             departure,
-            replica_set: controller(&metadata, "ReplicaSet").map(|it| it.name.as_str().into()),
+            owner: Owner::of(&metadata),
+            ready_since: true_since(&status, "Ready").unwrap_or_default(),
+            unstarted_since: true_since(&status, "PodScheduled")
+                .filter(|_| status.start_time.is_none()),
+            deletion_cost: match annotation(&metadata, DELETION_COST) {
+                None => DeletionCost::Unset,
+                Some(HELD_COST) => DeletionCost::Lowered,
+                Some(_) => DeletionCost::Custom,
+            },
             created: (metadata.creation_timestamp.as_ref()).map_or(0, |it| it.0.as_second()),
             uid: metadata.uid.unwrap_or_default(),
             positions,
@@ -93,6 +173,15 @@ impl From<core::Pod> for PodView {
             node: spec.node_name.unwrap_or_default(),
         }
     }
+}
+
+fn true_since(status: &core::PodStatus, kind: &str) -> Option<i64> {
+    let condition = status
+        .conditions
+        .iter()
+        .flatten()
+        .find(|it| it.type_ == kind && it.status == "True");
+    Some(condition?.last_transition_time.as_ref()?.0.as_second())
 }
 
 fn matching(toleration: &core::Toleration) -> Option<Toleration> {

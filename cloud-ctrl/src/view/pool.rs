@@ -1,6 +1,7 @@
 //! A NodePool, and the Role and RoleBinding that go with it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_core::Moment;
@@ -35,8 +36,9 @@ pub struct PoolView {
     pub status_since: Moment,
     pub rules: PoolRules,
     pub settle: Duration,
+    pub fence_after: Option<Duration>,
     pub ipam: Option<Ipam>,
-    pub status: Option<Box<NodePoolStatus>>,
+    pub status: Option<Arc<NodePoolStatus>>,
     /// What the notice in its status says.
     pub evicted: EvictedPods,
 }
@@ -56,7 +58,8 @@ impl From<NodePool> for PoolView {
                 name.to_owned(),
             )])),
         };
-        let duration = |text: Option<String>| autonomy::positive(text?.parse().ok()?);
+        let duration =
+            |text: Option<String>| autonomy::positive(holdfast_proto::duration::parse(&text?)?);
         let notice = pool.status.as_ref().and_then(|it| it.evictions.as_ref());
         let statement = notice.and_then(|notice| Statement::read(&notice.statement));
         Self {
@@ -72,8 +75,9 @@ impl From<NodePool> for PoolView {
                 max_hold: duration(spec.max_hold),
             },
             settle: duration(spec.settle).unwrap_or(DEFAULT_SETTLE),
+            fence_after: duration(spec.fence_after),
             ipam: spec.ipam,
-            status: pool.status.map(Box::new),
+            status: pool.status.map(Arc::new),
             uid: metadata.uid.unwrap_or_default(),
         }
     }

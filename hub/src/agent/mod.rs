@@ -27,13 +27,13 @@ use crate::local_authority::LocalAuthority;
 use crate::metrics::Metrics;
 use crate::node_credential::NodeCredential;
 use crate::proxy::Proxy;
-use crate::rewrite::{Evictions, Overlay, Rewriters, Router, Spares};
+use crate::rewrite::{Evictions, Overlay, OwnPods, Registries, Rewriters, Router};
 use crate::site_api::{self, SiteApi};
 use crate::source::{self, OwnLease, SharedFeeds, Sources};
 use crate::store::{KeyLocation, Owner, Saver, Store};
 use crate::threads::{Pulse, Threads};
 use crate::uplink::{Uplink, Upstream};
-use crate::{heartbeat, site, standby, supervisor, systemd};
+use crate::{heartbeat, images, site, standby, supervisor, systemd};
 
 const MAX_VIEWS: usize = 10_000;
 const LAST_SAVE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -74,7 +74,6 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         cache: cache.clone(),
         router: router.clone(),
         renewals: heartbeat.renewals.subscribe(),
-        uplink: upstream.state(),
         site: site.status.clone(),
         knowledge: site.routing.knowledge.clone(),
         briefed: site.briefed.clone(),
@@ -89,6 +88,13 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         &mut peer_port.services,
     );
     threads.pool.adopt(|| peer_port.open())?;
+    let parts = images::Parts {
+        node_name: credential.node_name().to_owned(),
+        runtime_socket: config.runtime_socket.clone(),
+        cache: cache.clone(),
+        of_pool: site.images.clone(),
+    };
+    let images = threads.pods.adopt(|| images::start(parts));
     let observer = Arc::new(Observer {
         credential: credential.clone(),
         upstream: upstream.clone(),
@@ -98,6 +104,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         router,
         site_api,
         shared,
+        images,
         state_dir: state_dir.clone(),
     });
 
@@ -171,6 +178,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
             handler,
             Handle::current(),
         );
+        supervisor::essential("readiness report", inspect::report(observer.clone()));
         supervisor::restarting("inspection", move || inspect::serve(observer.clone()));
         supervisor::essential(
             "watchdog",
@@ -244,7 +252,7 @@ fn start_proxy(
             overlay: local.overlay.map(Arc::new),
             router: hub.router.clone(),
             evictions: Evictions::new(hub.site.briefed.evicted.clone()),
-            spares: start_spares(hub),
+            own_pods: start_own_pods(hub),
             site_leases: hub.site.leases.clone(),
         },
         metrics,
@@ -252,7 +260,7 @@ fn start_proxy(
     Arc::new(move |arrival, body| Box::pin(proxy.clone().serve(arrival, body)))
 }
 
-fn start_spares(hub: &Observer) -> Spares {
+fn start_own_pods(hub: &Observer) -> OwnPods {
     let (node_name, views) = (hub.credential.node_name(), &hub.cache.views);
     let stages = standby::start(standby::Parts {
         node_name: node_name.into(),
@@ -263,10 +271,11 @@ fn start_spares(hub: &Observer) -> Spares {
         registers: hub.site.briefed.registers.clone(),
         has_spares: hub.site.has_spares.clone(),
     });
-    Spares {
+    OwnPods {
         node_name: node_name.into(),
         views: views.clone(),
         stages,
+        registries: Registries::new(hub.site.gate.settled_uplink(), hub.upstream.relay()),
     }
 }
 

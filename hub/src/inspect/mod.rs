@@ -14,6 +14,7 @@ mod finding;
 mod outline;
 mod page;
 mod render;
+mod report;
 mod socket;
 mod status;
 
@@ -21,5 +22,6 @@ pub(crate) use self::client::status_at;
 pub use self::commands::Command;
 pub use self::error::Error;
 pub(crate) use self::page::page;
+pub(crate) use self::report::report;
 pub(crate) use self::socket::serve;
 pub(crate) use self::status::{Heartbeat, Observer, Status};

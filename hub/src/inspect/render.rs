@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use holdfast_files::table;
 use holdfast_wire::json::items;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -270,12 +271,7 @@ pub(super) fn objects(entries: &[Entry], now: Timestamp) -> String {
 
 /// In its largest unit. A clock that has gone back makes it nothing.
 pub(super) fn span(from: Timestamp, to: Timestamp) -> String {
-    match to.duration_since(from).as_secs().max(0) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
+    holdfast_proto::duration::brief(to.duration_since(from))
 }
 
 fn joined(parts: impl Iterator<Item = String>, otherwise: &str) -> String {
@@ -285,31 +281,6 @@ fn joined(parts: impl Iterator<Item = String>, otherwise: &str) -> String {
     } else {
         text
     }
-}
-
-/// Cells hold what the cluster's users wrote, so nothing in them may reach the terminal as a command.
-fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let harmless = |cell: String| cell.replace(char::is_control, "\u{fffd}");
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(harmless)).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let line = |row: &[String; N]| {
-        let padded = |(cell, width): (&String, usize)| {
-            cell.clone() + &" ".repeat(width + 2 - cell.chars().count())
-        };
-        row.iter()
-            .zip(widths)
-            .map(padded)
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-            + "\n"
-    };
-    rows.iter().map(line).collect()
 }
 
 #[cfg(test)]

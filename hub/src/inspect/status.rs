@@ -14,6 +14,7 @@ use super::contents::{self, Known};
 use crate::cache::{Cache, CacheStatus};
 use crate::heartbeat::ProxyEnd;
 use crate::identity::Wait;
+use crate::images::Lack;
 use crate::node_credential::{EXPIRY_REMEDY, NodeCredential, subject_and_expiry};
 use crate::rewrite::Router;
 use crate::settle::OutageStatus;
@@ -36,6 +37,7 @@ pub(crate) struct Observer {
     pub(crate) router: Arc<Router>,
     pub(crate) site_api: Arc<SiteApi>,
     pub(crate) shared: Arc<SharedFeeds>,
+    pub(crate) images: tokio::sync::watch::Receiver<std::collections::BTreeMap<String, Lack>>,
     pub(crate) state_dir: PathBuf,
 }
 

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use holdfast_core::ipam::Supply;
+use holdfast_proto::fleet::HubFacts;
 use holdfast_proto::ipam::AddressCounts;
-use holdfast_proto::names::{CSI_DRIVERS_READY, UPLINK_RELAYED, WARM_IP_READY};
+use holdfast_proto::names::{CSI_DRIVERS_READY, OFFLINE_READY, UPLINK_RELAYED, WARM_IP_READY};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::EventSource;
 use k8s_openapi::api::core::v1::{Event, Node, NodeCondition, ObjectReference};
@@ -97,13 +98,31 @@ pub fn of_addresses(summary: Summary, has_settings: Option<bool>, node: &Node) -
     Wish::Set(finding)
 }
 
+/// `lack` is a reason, and what the node lacks.
+pub fn of_offline_readiness(lack: Option<(&'static str, String)>, facts: &HubFacts) -> Wish {
+    let mut finding = match lack {
+        Some((reason, words)) => Finding::new(false, reason, words),
+        None => Finding::new(
+            true,
+            "ReadyForOutage",
+            "The node would survive a reboot without the cloud.",
+        ),
+    };
+    finding.numbers = facts.after("");
+    Wish::Set(finding)
+}
+
 pub fn condition_of<'a>(node: &'a Node, kind: &str) -> Option<&'a NodeCondition> {
     let conditions = node.status.as_ref()?.conditions.as_ref()?;
     conditions.iter().find(|condition| condition.type_ == kind)
 }
 
-pub async fn keep(mut own: Own, mut findings: watch::Receiver<Findings>) {
-    let (mut last_writes, mut relay) = ([None, None, None], own.upstream.relay());
+pub async fn keep(
+    mut own: Own,
+    mut findings: watch::Receiver<Findings>,
+    mut offline: watch::Receiver<Wish>,
+) {
+    let (mut last_writes, mut relay) = ([None, None, None, None], own.upstream.relay());
     loop {
         let Findings { drivers, addresses } = findings.borrow_and_update().clone();
         let node = {
@@ -124,6 +143,7 @@ pub async fn keep(mut own: Own, mut findings: watch::Receiver<Findings>) {
             (CSI_DRIVERS_READY, drivers),
             (WARM_IP_READY, addresses),
             (UPLINK_RELAYED, relayed),
+            (OFFLINE_READY, offline.borrow_and_update().clone()),
         ];
         for ((kind, wish), last_write) in wishes.into_iter().zip(&mut last_writes) {
             if let Some(node) = &node {
@@ -134,6 +154,7 @@ pub async fn keep(mut own: Own, mut findings: watch::Receiver<Findings>) {
             Ok(()) = own.cloud.node.changed() => {}
             Ok(()) = findings.changed() => {}
             Ok(()) = relay.changed() => {}
+            Ok(()) = offline.changed() => {}
             () = tokio::time::sleep(PAUSE / 5), if unfinished => {}
             else => return,
         }

@@ -13,6 +13,7 @@ use holdfast_proto::names::IP_NOT_READY_TAINT;
 use tokio::sync::watch;
 
 use self::conditions::Findings;
+pub(crate) use self::conditions::{Wish, of_offline_readiness};
 use crate::cloud::Own;
 pub use crate::config::CsiSettings;
 use crate::ipam::Summary;
@@ -22,16 +23,22 @@ use crate::supervisor;
 const POLL: Duration = Duration::from_millis(100);
 
 /// Starts the tasks. On a node with no startup taint and no address settings they do nothing.
-pub(crate) fn start(own: Own, csi: CsiSettings, addresses: watch::Receiver<Summary>) {
+/// Returns what takes the condition `OfflineReady`.
+pub(crate) fn start(
+    own: Own,
+    csi: CsiSettings,
+    addresses: watch::Receiver<Summary>,
+) -> watch::Sender<Wish> {
     let (sink, findings) = watch::channel(Findings::default());
-    let reporting = own.clone();
+    let (reporting, (offline_sink, offline)) = (own.clone(), watch::channel(Wish::Leave));
     supervisor::restarting("Node conditions", move || {
-        conditions::keep(reporting.clone(), findings.clone())
+        conditions::keep(reporting.clone(), findings.clone(), offline.clone())
     });
     supervisor::restarting("startup gates", move || {
         let gate = csi::Gate::new(csi.clone());
         keep_gates(own.clone(), gate, addresses.clone(), sink.clone())
     });
+    offline_sink
 }
 
 async fn keep_gates(

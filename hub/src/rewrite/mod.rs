@@ -3,17 +3,17 @@
 mod evictions;
 mod gathering;
 mod overlay;
+mod own_pods;
 mod proxied;
 mod routing;
 mod site_leases;
-mod spares;
 
 use std::sync::Arc;
 
 pub(crate) use self::evictions::Evictions;
 pub(crate) use self::overlay::Overlay;
+pub(crate) use self::own_pods::{OwnPods, Registries};
 pub(crate) use self::routing::Router;
-pub(crate) use self::spares::Spares;
 use crate::answer::{Answer, Content, Refusal};
 use crate::request::Request;
 use crate::site_log::SiteLeases;
@@ -23,7 +23,7 @@ pub(crate) struct Rewriters {
     pub(crate) overlay: Option<Arc<Overlay>>,
     pub(crate) router: Arc<Router>,
     pub(crate) evictions: Evictions,
-    pub(crate) spares: Spares,
+    pub(crate) own_pods: OwnPods,
     pub(crate) site_leases: SiteLeases,
 }
 
@@ -39,7 +39,7 @@ impl Rewriters {
         let is_of_own_pods = Evictions::wants(request);
         // First, since it adds events, and the others must see those too.
         if is_of_own_pods {
-            answer.content = Box::pin(self.spares.apply(request, answer.content)).await?;
+            answer.content = Box::pin(self.own_pods.apply(request, answer.content)).await?;
         }
         if let Some((overlay, subject)) = self.overlay.as_ref().zip(Overlay::subject(request)) {
             answer.content = match answer.content {

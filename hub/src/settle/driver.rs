@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use holdfast_core::Moment;
 use holdfast_core::policy::{DEFAULT_SETTLE, Settling};
 use holdfast_proto::node_pool::NodePool;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
@@ -148,6 +148,6 @@ impl Driver {
 
 fn settle_of(pool: &NodePool) -> Duration {
     let given = pool.spec.settle.as_deref();
-    let given = given.and_then(|text| text.parse::<SignedDuration>().ok()?.try_into().ok());
+    let given = given.and_then(|text| holdfast_proto::duration::parse(text)?.try_into().ok());
     given.unwrap_or(DEFAULT_SETTLE)
 }

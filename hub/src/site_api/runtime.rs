@@ -1,7 +1,6 @@
 //! Calls the node's container runtime.
 
 use std::cmp::Reverse;
-use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,19 +10,11 @@ use holdfast_proto::cri::{
     Command, Container, ContainerFilter, ContainerQuery, Id, Sandbox, SandboxQuery, Stop,
 };
 use http::StatusCode;
-use hyper_util::rt::TokioIo;
-use tokio::net::UnixStream;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Channel;
 use tonic::{Code, Response, Status};
 
 use crate::answer::Refusal;
 
-/// containerd's is last, since Docker has one there too, which serves no kubelet.
-const USUAL_SOCKETS: [&str; 3] = [
-    "/run/k3s/containerd/containerd.sock",
-    "/run/crio/crio.sock",
-    "/run/containerd/containerd.sock",
-];
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// The kubelet's own limit.
 const MAX_MESSAGE: usize = 16 << 20;
@@ -35,9 +26,7 @@ pub(super) struct Runtime(Channel);
 
 impl Runtime {
     pub(super) fn at(socket: Option<PathBuf>) -> Self {
-        let sockets = socket.map_or(USUAL_SOCKETS.map(PathBuf::from).to_vec(), |it| vec![it]);
-        let connector = tower::service_fn(move |_| connect(sockets.clone()));
-        Self(Endpoint::from_static("http://runtime").connect_with_connector_lazy(connector))
+        Self(crate::runtime_socket::channel(socket))
     }
 
     /// Newest first.
@@ -113,18 +102,6 @@ impl Runtime {
 
 pub(super) fn name_of(container: &Container) -> &str {
     container.metadata.as_ref().map_or("", |it| &it.name)
-}
-
-async fn connect(sockets: Vec<PathBuf>) -> io::Result<TokioIo<UnixStream>> {
-    for socket in &sockets {
-        if let Ok(stream) = UnixStream::connect(socket).await {
-            return Ok(TokioIo::new(stream));
-        }
-    }
-    let tried = Vec::from_iter(sockets.iter().map(|it| it.to_string_lossy())).join(", ");
-    Err(io::Error::other(format!(
-        "nothing answers at {tried}; start it, or set runtimeSocket in the hub's configuration"
-    )))
 }
 
 async fn call<T>(

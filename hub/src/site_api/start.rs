@@ -28,7 +28,6 @@ use crate::pod_reports::Briefed;
 use crate::pool::{SiteStatus, Surveyor};
 use crate::request::Request;
 use crate::rewrite::Router;
-use crate::uplink::Uplink;
 
 /// Any local process may ask for the unwell pods, and must not keep the pool busy with that.
 const UNWELL_KEPT: Duration = Duration::from_secs(2);
@@ -41,7 +40,6 @@ pub(crate) struct Parts {
     pub(crate) cache: Arc<Cache>,
     pub(crate) router: Arc<Router>,
     pub(crate) renewals: watch::Receiver<Option<Renewal>>,
-    pub(crate) uplink: watch::Receiver<Uplink>,
     pub(crate) site: watch::Receiver<SiteStatus>,
     pub(crate) knowledge: watch::Receiver<Option<Arc<Knowledge>>>,
     pub(crate) briefed: Briefed,
@@ -69,12 +67,7 @@ impl SiteApi {
             started: Instant::now(),
         });
         let policy = parts.policy;
-        let sessions = Arc::new(Sessions::new(
-            own.clone(),
-            policy.clone(),
-            audit,
-            parts.uplink,
-        ));
+        let sessions = Arc::new(Sessions::new(own.clone(), policy.clone(), audit));
         Answers::offer(own.clone(), policy.clone(), sessions.clone(), services);
         let directory = Arc::new(Directory {
             own,

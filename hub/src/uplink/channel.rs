@@ -129,10 +129,20 @@ impl Channel {
         self.0.credential.clone()
     }
 
-    /// Gives a test of whether requests have since been moved to another working route.
-    pub(crate) fn watch_route(&self) -> impl Fn() -> bool + use<> {
+    /// Completes with `true` once requests take another route than they do now. Where no peer could
+    /// relay it does not wait.
+    pub(crate) fn next_route(&self) -> impl Future<Output = bool> + use<> {
         let (link, first) = (self.0.link.clone(), self.0.link.current_route());
-        move || first.as_ref().is_some_and(|it| !it.is_in_use()) && link.current_route().is_some()
+        async move {
+            let is_other = |now: &Arc<Route>| first.as_ref().is_none_or(|it| !Arc::ptr_eq(it, now));
+            let has_moved = || link.current_route().is_some_and(|now| is_other(&now));
+            let mut changes = link.relay.subscribe();
+            while !has_moved()
+                && link.dialer.relays.lock().is_some()
+                && changes.changed().await.is_ok()
+            {}
+            has_moved()
+        }
     }
 
     /// That of [`Self::drive_on`].

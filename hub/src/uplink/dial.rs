@@ -19,7 +19,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tower::BoxError;
 
-use super::relay::Relays;
+use super::relays::Relays;
 use super::socket::{Pulse, Route, Socket};
 use super::tunnel;
 use crate::body::Body;

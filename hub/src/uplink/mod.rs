@@ -1,6 +1,7 @@
 //! The way to the API server: connections, failover, and whether there is a way at all.
 
 mod answer;
+mod carrier;
 mod channel;
 mod connection;
 mod dial;
@@ -9,7 +10,7 @@ mod link;
 mod patience;
 mod probe;
 mod records;
-mod relay;
+mod relays;
 mod socket;
 mod state;
 mod tunnel;
@@ -26,12 +27,13 @@ use rustls::pki_types::CertificateDer;
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
+pub(crate) use self::carrier::Carrier;
 pub(crate) use self::channel::Channel;
 use self::channel::Traffic;
 pub(crate) use self::dial::USER_AGENT;
 use self::dial::{Credential, Dialer};
 use self::link::Link;
-pub(crate) use self::relay::{Carrier, Relays};
+pub(crate) use self::relays::Relays;
 pub use self::state::{Error, Uplink};
 use crate::body::Payload;
 use crate::config::Server;

@@ -46,7 +46,7 @@ impl Cluster {
         folder::write(&root.join("docs/install-edge.md"), INSTALL_MANUAL)?;
         let script = root.join("scripts/package-hub.sh");
         folder::write(&script, PACKAGE_HUB)?;
-        for name in ["holdfast-hub", "holdfast-ipam"] {
+        for name in ["holdfast-hub", "holdfast-ipam", "kubectl-holdfast"] {
             self.program(name, tools::holdfast)?;
         }
         let mut package = Command::new("sh");

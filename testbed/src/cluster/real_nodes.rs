@@ -78,6 +78,27 @@ impl Cluster {
         folder::write(&disk.join(IMAGES_LOADED), "")
     }
 
+    /// Puts a registry on the hosts' `PATH`, and gives later real nodes a containerd that pins images.
+    pub(crate) async fn prepare_for_registry(&self) -> Result<()> {
+        let cluster = self.clone();
+        let link = move |name| cluster.program(name, tools::kubernetes).map(drop);
+        blocking(move || {
+            [tools::REGISTRY, tools::RECENT_CONTAINERD]
+                .into_iter()
+                .try_for_each(link)
+        })
+        .await
+    }
+
+    fn containerd_program(&self) -> Result<PathBuf> {
+        let recent = self.0.folder.bin().join(tools::RECENT_CONTAINERD);
+        if recent.exists() {
+            Ok(recent)
+        } else {
+            tools::system("containerd", "containerd")
+        }
+    }
+
     /// Gives a real node [`images::SCHEDULER`].
     pub(crate) async fn load_scheduler(&self, node: &str) -> Result<()> {
         let (name, archive) = (
@@ -148,7 +169,10 @@ impl Cluster {
             .after(disk.join(IMAGES_LOADED));
         let ipam = self.program_on(&spec.name, "holdfast-ipam")?;
         Ok([
-            (Process::Containerd, containerd(&disk, spec, host, &ipam)?),
+            (
+                Process::Containerd,
+                containerd(self.containerd_program()?, &disk, spec, host, &ipam)?,
+            ),
             (Process::Kubelet, kubelet),
             (Process::KubeProxy, kube_proxy),
         ])
@@ -221,7 +245,13 @@ pub(crate) fn check_machine() -> Result<()> {
     tools::cni_plugins().map(drop)
 }
 
-fn containerd(disk: &Path, spec: &NodeSpec, host: &HostStatus, ipam: &Path) -> Result<Service> {
+fn containerd(
+    program: PathBuf,
+    disk: &Path,
+    spec: &NodeSpec,
+    host: &HostStatus,
+    ipam: &Path,
+) -> Result<Service> {
     let plugins = disk.join("var/lib/cni/bin");
     folder::make_private(&plugins)?;
     for plugin in fs::read_dir(tools::cni_plugins()?)?.flatten() {
@@ -243,7 +273,7 @@ fn containerd(disk: &Path, spec: &NodeSpec, host: &HostStatus, ipam: &Path) -> R
         &config,
         CONTAINERD_CONFIG.replace("SNAPSHOTTER", snapshotter(disk)?),
     )?;
-    Ok(Service::new(tools::system("containerd", "containerd")?).file("config", config))
+    Ok(Service::new(program).file("config", config))
 }
 
 /// Overlays do not stack on an overlay, which is what a container's root is.

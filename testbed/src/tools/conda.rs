@@ -18,6 +18,7 @@ pub(super) fn install(package: Package, into: &Path) -> Result<()> {
         Package::Kubernetes => ["server", "node", "client"]
             .map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}"))
             .to_vec(),
+        Package::Containerd | Package::Registry => anyhow::bail!("conda-forge does not have it"),
         Package::Etcd => vec!["etcd=3.4.16".to_owned()],
         Package::CoreDns => vec![format!("coredns={COREDNS_VERSION}")],
         Package::Helm => vec![format!("kubernetes-helm={HELM_VERSION}")],

@@ -1,5 +1,4 @@
-//! Taking etcd from Debian 13, through the mirror that this machine uses. Its program runs on
-//! Debian 12 too. The machine's own package lists and packages are not touched.
+//! Programs from Debian 13, through the machine's own mirror.
 
 use std::fs;
 use std::path::Path;
@@ -7,12 +6,13 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{ETCD_VERSION, Package, output_of, step};
+use super::{Package, output_of, step};
 
 const SUITE: &str = "trixie";
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-pub(super) fn install(_: Package, into: &Path) -> Result<()> {
+pub(super) fn install(package: Package, into: &Path) -> Result<()> {
+    let program = package.programs().concat();
     let mirrors = output_of(Command::new("apt-get").args([
         "indextargets",
         "--format",
@@ -53,8 +53,15 @@ pub(super) fn install(_: Package, into: &Path) -> Result<()> {
         apt().args(["update", "--error-on=any"]),
     )?;
     step(
-        &format!("Downloading etcd {ETCD_VERSION} from Debian 13"),
-        apt().args(["download", "etcd-server"]),
+        &format!("Downloading {program} from Debian 13"),
+        apt().args([
+            "download",
+            if program == "etcd" {
+                "etcd-server"
+            } else {
+                &program
+            },
+        ]),
     )?;
     let archive = fs::read_dir(&work)?
         .flatten()
@@ -67,9 +74,9 @@ pub(super) fn install(_: Package, into: &Path) -> Result<()> {
             .arg(archive)
             .arg(work.join("files")),
     )?;
-    let etcd = into.join("bin/etcd");
-    fs::rename(work.join("files/usr/bin/etcd"), &etcd)?;
+    let installed = into.join("bin").join(&program);
+    fs::rename(work.join("files/usr/bin").join(&program), &installed)?;
     // An older system's C library may be too old for it.
-    output_of(Command::new(etcd).arg("--version"))?;
+    output_of(Command::new(installed).arg("--version"))?;
     Ok(fs::remove_dir_all(work)?)
 }

@@ -20,6 +20,9 @@ pub(crate) const OLDEST_KUBECTL: &str = "kubectl-oldest";
 /// The first of the 3.5 line in Debian. With 3.4 the API server cannot serve streaming lists.
 const ETCD_VERSION: &str = "3.5.16";
 pub(crate) const COREDNS_VERSION: &str = "1.8.4";
+/// Debian 12's own containerd cannot pin an image.
+pub(crate) const RECENT_CONTAINERD: &str = "containerd-recent";
+pub(crate) const REGISTRY: &str = "docker-registry";
 const HELM_VERSION: &str = "4.2.0";
 
 /// What a control plane needs.
@@ -39,6 +42,8 @@ enum Package {
     CoreDns,
     Helm,
     OldestKubectl,
+    Containerd,
+    Registry,
 }
 
 /// Puts a package's programs into `bin` under the folder that it is given.
@@ -51,6 +56,8 @@ impl Package {
             "coredns" => Self::CoreDns,
             "helm" => Self::Helm,
             OLDEST_KUBECTL => Self::OldestKubectl,
+            RECENT_CONTAINERD => Self::Containerd,
+            REGISTRY => Self::Registry,
             _ => Self::Kubernetes,
         }
     }
@@ -58,7 +65,7 @@ impl Package {
     fn name(self) -> String {
         match self {
             Self::Kubernetes => format!("kubernetes-{KUBERNETES_VERSION}"),
-            Self::Etcd => "etcd".to_owned(),
+            Self::Etcd | Self::Containerd | Self::Registry => self.programs().concat(),
             Self::CoreDns => format!("coredns-{COREDNS_VERSION}"),
             Self::Helm => format!("helm-{HELM_VERSION}"),
             Self::OldestKubectl => format!("kubectl-{OLDEST_KUBECTL_VERSION}"),
@@ -80,6 +87,8 @@ impl Package {
             Self::CoreDns => &["coredns"],
             Self::Helm => &["helm"],
             Self::OldestKubectl => &["kubectl"],
+            Self::Containerd => &["containerd"],
+            Self::Registry => &[REGISTRY],
         }
     }
 
@@ -87,6 +96,7 @@ impl Package {
         match self {
             // conda-forge comes last, since its etcd is 3.4.
             Self::Etcd => &[debian::install, release::install, conda::install],
+            Self::Containerd | Self::Registry => &[debian::install],
             _ => &[conda::install, release::install],
         }
     }
@@ -111,7 +121,11 @@ pub(crate) fn kubernetes(program: &str) -> Result<PathBuf> {
     }
     let package = Package::of(program);
     let home = cache()?.join(package.name());
-    let path = home.join("bin").join(program.trim_end_matches("-oldest"));
+    let path = home.join("bin").join(
+        program
+            .trim_end_matches("-oldest")
+            .trim_end_matches("-recent"),
+    );
     if !path.is_file() {
         install(package, &home)?;
     }

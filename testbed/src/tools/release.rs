@@ -22,7 +22,7 @@ pub(super) fn install(package: Package, into: &Path) -> Result<()> {
     let bin = into.join("bin");
     fs::create_dir_all(&bin)?;
     for program in package.programs() {
-        let (folder, file, checksums) = source(package, program, architecture);
+        let (folder, file, checksums) = source(package, program, architecture)?;
         let download = into.join(&file);
         fetch(&folder, &file, &checksums, &download)?;
         let path = bin.join(program);
@@ -38,14 +38,15 @@ pub(super) fn install(package: Package, into: &Path) -> Result<()> {
 }
 
 /// A release's folder, and in it the file that holds the program and the file of checksums.
-fn source(package: Package, program: &str, architecture: &str) -> (String, String, String) {
+fn source(package: Package, program: &str, architecture: &str) -> Result<(String, String, String)> {
     let of_kubernetes = |version: &str| {
         let folder = format!("dl.k8s.io/release/v{version}/bin/linux/{architecture}");
         (folder, program.to_owned(), format!("{program}.sha256"))
     };
-    match package {
+    Ok(match package {
         Package::Kubernetes => of_kubernetes(KUBERNETES_VERSION),
         Package::OldestKubectl => of_kubernetes(OLDEST_KUBECTL_VERSION),
+        Package::Containerd | Package::Registry => anyhow::bail!("only Debian's build is used"),
         Package::Etcd => (
             format!("github.com/etcd-io/etcd/releases/download/v{ETCD_VERSION}"),
             format!("etcd-v{ETCD_VERSION}-linux-{architecture}.tar.gz"),
@@ -65,7 +66,7 @@ fn source(package: Package, program: &str, architecture: &str) -> (String, Strin
                 checksums,
             )
         }
-    }
+    })
 }
 
 fn fetch(folder: &str, file: &str, checksums: &str, to: &Path) -> Result<()> {

@@ -115,7 +115,7 @@ async fn converse(client: &Client, all: &str, encoding: &str) -> Result<Vec<Stri
 
 #[tokio::test]
 async fn a_dark_site_answers_each_verb_as_the_api_server_does() -> Result<()> {
-    let [edge] = Edge::pool(["verbs"], json!({})).await?;
+    let [edge] = Edge::pool(["lease-verbs"], json!({})).await?;
     let all = leases(&edge);
     let expected = converse(&edge.directly(&edge.pod), &all, JSON).await?;
     label_namespace(&edge, json!(edge.name)).await?;
@@ -160,7 +160,7 @@ async fn a_dark_site_answers_each_verb_as_the_api_server_does() -> Result<()> {
 
 #[tokio::test]
 async fn a_caller_may_do_in_the_dark_what_the_api_server_allows_it_and_no_more() -> Result<()> {
-    let [edge] = Edge::pool(["rights"], json!({})).await?;
+    let [edge] = Edge::pool(["lease-rights"], json!({})).await?;
     let (all, one) = (leases(&edge), format!("{}/boss", leases(&edge)));
     let rules = |verbs| json!({"apiGroups": ["", "coordination.k8s.io"], "resources": ["leases", "configmaps"], "verbs": verbs});
     let allowed = "configmaps/kube-root-ca.crt";
@@ -173,7 +173,7 @@ async fn a_caller_may_do_in_the_dark_what_the_api_server_allows_it_and_no_more()
     let stranger = edge.account("stranger").await?;
     let lease = json!({"metadata": {"name": "boss", "labels": {SITE_LABEL: edge.name}}, "spec": {"holderIdentity": "a"}});
     edge.admin.call("POST", &all, &lease).await?.ok();
-    edge.until_status("/siteLeases/holders/rights~1boss", json!("a"))
+    edge.until_status("/siteLeases/holders/lease-rights~1boss", json!("a"))
         .await?;
 
     // Neither has sent an update. A verb that is not yet known gets 503, so 403 shows the answer.

@@ -14,6 +14,7 @@ use super::{Heartbeat, Observer, Status, contents};
 use crate::answer::Refusal;
 use crate::cache::{Cache, Health, Identity};
 use crate::identity::Wait;
+use crate::images::Lack;
 use crate::pool::SiteStatus;
 use crate::site_api::UnwellPod;
 use crate::systemd::systemctl::{HUB, KUBELET, property};
@@ -39,8 +40,24 @@ pub(super) fn examine(
     ];
     let own = judgements.map(|(check, (grade, detail))| Finding::new(check, grade, detail));
     own.into_iter()
+        .chain(observer.images.borrow().iter().map(image))
         .chain(pods::examine(&observer.cache))
         .collect()
+}
+
+fn image((reference, lack): (&String, &Lack)) -> Finding {
+    let (grade, detail) = match lack {
+        Lack::Absent(cause) => (Grade::Missing, format!("is not on the node; {cause}")),
+        Lack::Unpinned => (
+            Grade::Warning,
+            "may be collected; pinning takes containerd 1.7, or CRI-O's pinned_images".into(),
+        ),
+        Lack::Unknown(cause) => (
+            Grade::Warning,
+            format!("may be missing; the container runtime: {cause}"),
+        ),
+    };
+    Finding::new("images", grade, format!("{reference} {detail}"))
 }
 
 /// The hub's sandbox keeps it from asking systemd, so the command does.

@@ -35,7 +35,6 @@ struct Needs {
     /// Each as its resource and its name in the pod's namespace.
     objects: BTreeSet<(&'static str, String)>,
     tokens: usize,
-    always_pulled: BTreeSet<String>,
 }
 
 pub(super) fn examine(cache: &Cache) -> Vec<Finding> {
@@ -90,10 +89,6 @@ fn problems(cache: &Cache, pod: &Value) -> Vec<Judgement> {
             problems.push((Grade::Missing, detail.into()));
         }
     }
-    problems.extend(needs.always_pulled.iter().map(|image| {
-        let detail = format!("pulls {image} at every start, which fails unless its registry is at the site; set imagePullPolicy: IfNotPresent");
-        (Grade::Warning, detail)
-    }));
     problems
 }
 
@@ -150,10 +145,6 @@ impl Needs {
         Self {
             objects,
             tokens: tokens.collect::<BTreeSet<_>>().len(),
-            always_pulled: containers()
-                .filter(|container| container["imagePullPolicy"] == "Always")
-                .map(|container| text(container, "/image").to_owned())
-                .collect(),
         }
     }
 }
@@ -204,6 +195,5 @@ mod tests {
         assert_eq!(named("secrets"), "s1 s2 s3 s4 s5");
         assert_eq!(named(CLAIMS), "data p-scratch");
         assert_eq!(needs.tokens, 2);
-        assert_eq!(needs.always_pulled, ["i".to_owned()].into());
     }
 }

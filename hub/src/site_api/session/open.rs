@@ -10,7 +10,7 @@ use holdfast_wire::object;
 use holdfast_wire::table::Kind;
 use http::StatusCode;
 use serde_json::Value;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
 
 use super::audit::Audit;
 use super::options::Options;
@@ -22,7 +22,6 @@ use crate::site_api::own::{OwnNode, runtime_uid};
 use crate::site_api::policy::{Asker, Policy, Reach};
 use crate::site_api::runtime::{Runtime, name_of};
 use crate::supervisor;
-use crate::uplink::Uplink;
 
 const MAX_SESSIONS: usize = 32;
 const MAX_PROGRAM_NAME: usize = 100;
@@ -31,7 +30,6 @@ pub(in crate::site_api) struct Sessions {
     own: Arc<OwnNode>,
     policy: Policy,
     audit: Audit,
-    uplink: watch::Receiver<Uplink>,
     /// For this node's own root, and for all peers together.
     slots: [Arc<Semaphore>; 2],
 }
@@ -46,18 +44,12 @@ struct Visit<'a> {
 }
 
 impl Sessions {
-    pub fn new(
-        own: Arc<OwnNode>,
-        policy: Policy,
-        audit: Audit,
-        uplink: watch::Receiver<Uplink>,
-    ) -> Self {
+    pub fn new(own: Arc<OwnNode>, policy: Policy, audit: Audit) -> Self {
         let slots = [(); 2].map(|()| Arc::new(Semaphore::new(MAX_SESSIONS)));
         Self {
             own,
             policy,
             audit,
-            uplink,
             slots,
         }
     }
@@ -158,12 +150,11 @@ impl Sessions {
 
     async fn restart(&self, visit: Visit<'_>) -> Result<Session, Refusal> {
         let runs = visit.runtime.containers(runtime_uid(&visit.pod)).await?;
-        let is_cut_off = *self.uplink.borrow() != Uplink::Up;
         let plan = match self.own.doubt() {
             Some(_) => {
                 Err("the kubelet, which would start it again, has not been heard lately".into())
             }
-            None => restart::plan(&visit.pod, &runs, is_cut_off),
+            None => restart::plan(&visit.pod, &runs),
         };
         let targets = plan.map_err(|cause| {
             Refusal::stated(

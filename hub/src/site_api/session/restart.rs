@@ -22,11 +22,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(250);
 
 /// The latest runs of the containers to restart, or why the pod would not come back. `runs` are
 /// newest first.
-pub(super) fn plan(
-    pod: &Value,
-    runs: &[Container],
-    is_cut_off: bool,
-) -> Result<Vec<Container>, String> {
+pub(super) fn plan(pod: &Value, runs: &[Container]) -> Result<Vec<Container>, String> {
     let spec = &pod["spec"];
     let policy = spec["restartPolicy"].as_str().unwrap_or("Always");
     if policy != "Always" {
@@ -51,14 +47,6 @@ pub(super) fn plan(
                 .is_some_and(|it| it != "Always")
         {
             continue;
-        }
-        if is_cut_off
-            && container["imagePullPolicy"] == "Always"
-            && run.state() == ContainerState::Running
-        {
-            return Err(format!(
-                "container {name} has imagePullPolicy Always, and may not start again without the link"
-            ));
         }
         targets.push(run.clone());
     }
@@ -145,23 +133,20 @@ mod tests {
             "initContainers": [{"name": "setup"}, {"name": "sidecar", "restartPolicy": "Always"}],
             "containers": [{"name": "till", "imagePullPolicy": "Always"}],
         }});
-        let targets = plan(&pod, &runs, false).unwrap();
+        let targets = plan(&pod, &runs).unwrap();
         assert_eq!(
             Vec::from_iter(targets.iter().map(name_of)),
             ["sidecar", "till"]
         );
 
-        let refusal = |change: Value, runs: &[Container], is_cut_off| {
+        let refusal = |change: Value, runs: &[Container]| {
             let mut pod = pod.clone();
             json_patch::merge(&mut pod, &change);
-            plan(&pod, runs, is_cut_off).unwrap_err()
+            plan(&pod, runs).unwrap_err()
         };
-        assert!(refusal(json!({}), &runs, true).contains("imagePullPolicy"));
-        assert!(refusal(json!({}), &[], false).contains("has started yet"));
-        assert!(
-            refusal(json!({"spec": {"restartPolicy": "Never"}}), &runs, false).contains("Never")
-        );
+        assert!(refusal(json!({}), &[]).contains("has started yet"));
+        assert!(refusal(json!({"spec": {"restartPolicy": "Never"}}), &runs).contains("Never"));
         let deleted = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
-        assert!(refusal(deleted, &runs, false).contains("deleted"));
+        assert!(refusal(deleted, &runs).contains("deleted"));
     }
 }

@@ -38,22 +38,6 @@ impl Courier {
     /// answer to an earlier request is still to come.
     pub(super) async fn deliver(
         &self,
-        head: Parts,
-        action: &Action,
-        is_behind: bool,
-    ) -> Option<Fetched> {
-        let has_moved = self.channel.watch_route();
-        match self.try_delivery(head.clone(), action, is_behind).await {
-            // It may have arrived all the same, which a patch does not mind.
-            None if has_moved() && head.method == Method::PUT => {
-                self.try_delivery(head, action, true).await
-            }
-            fetched => fetched,
-        }
-    }
-
-    async fn try_delivery(
-        &self,
         mut head: Parts,
         action: &Action,
         is_behind: bool,

@@ -138,24 +138,27 @@ impl OwnLease {
         let place = self.room.clone().try_acquire_owned().ok()?;
         let (courier, head, action) = (self.courier.clone(), head.clone(), action.clone());
         let gate = self.gate.clone();
-        let work = async move {
-            let _place = place;
-            let fetched = courier.deliver(head, &action, is_behind).await;
-            let status = fetched.as_ref().map(|fetched| fetched.reply.status());
-            let outcome = match (action, status) {
-                (Action::Renew(.., facts), Some(status)) if status.is_success() => {
-                    gate.note_renewal(courier.memory.duration(Some(&facts)));
-                    Outcome::Stored
+        let (answer, answered) = tokio::sync::oneshot::channel();
+        supervisor::short_lived(async move {
+            let next_route = courier.channel.next_route();
+            let fetched = courier.deliver(head.clone(), &action, is_behind).await;
+            let has_failed = fetched.is_none() && head.method == Method::PUT;
+            report(&courier, &gate, &action, fetched.as_ref());
+            drop((place, answer.send(fetched)));
+            // Else the node would miss a renewal on its way to a relay. The first may have arrived
+            // all the same, which a patch does not mind.
+            let interval = courier.memory.duration(None) / 4;
+            if has_failed && timeout(interval, next_route).await == Ok(true) {
+                let fetched = courier.deliver(head, &action, true).await;
+                if fetched
+                    .as_ref()
+                    .is_some_and(|it| it.reply.status().is_success())
+                {
+                    report(&courier, &gate, &action, fetched.as_ref());
                 }
-                (Action::Read, Some(StatusCode::OK | StatusCode::NOT_FOUND)) => return fetched,
-                _ => Outcome::NotStored,
-            };
-            courier.heartbeat.renewals.send_modify(|latest| {
-                *latest = latest.map(|latest| Renewal { outcome, ..latest });
-            });
-            fetched
-        };
-        supervisor::short_lived(work).await.ok()?
+            }
+        });
+        answered.await.ok()?
     }
 
     /// Tells the pool that the kubelet lives. With no `outcome`, the lease stands as it did.
@@ -169,6 +172,21 @@ impl OwnLease {
             });
         });
     }
+}
+
+/// Tells the pool and the gate what has become of a request.
+fn report(courier: &Courier, gate: &Gate, action: &Action, fetched: Option<&Fetched>) {
+    let outcome = match (action, fetched.map(|fetched| fetched.reply.status())) {
+        (Action::Renew(.., facts), Some(status)) if status.is_success() => {
+            gate.note_renewal(courier.memory.duration(Some(facts)));
+            Outcome::Stored
+        }
+        (Action::Read, Some(StatusCode::OK | StatusCode::NOT_FOUND)) => return,
+        _ => Outcome::NotStored,
+    };
+    courier.heartbeat.renewals.send_modify(|latest| {
+        *latest = latest.map(|latest| Renewal { outcome, ..latest });
+    });
 }
 
 /// Three quarters of the time for which the kubelet waits.

@@ -40,6 +40,8 @@ pub(super) struct Drill {
     pub patches: Newcomers,
     /// Whether kubeadm joins its real nodes.
     pub kubeadm: bool,
+    /// Whether it needs a registry, and a runtime that pins images.
+    pub registry: bool,
     pub login: Login,
     pub signing: Signing,
     pub pools: Vec<String>,
@@ -98,6 +100,7 @@ impl Drill {
         }
         let drill = Self {
             kubeadm: kubeadm.is_some(),
+            registry: file.topology.registry,
             login: file.topology.login,
             signing: file.topology.signing,
             patches: file.topology.patches,

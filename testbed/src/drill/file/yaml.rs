@@ -49,6 +49,8 @@ pub(super) struct Topology {
     pub signing: Signing,
     #[serde(default, deserialize_with = "or_default")]
     pub release: bool,
+    #[serde(default, deserialize_with = "or_default")]
+    pub registry: bool,
 }
 
 /// Merge patches for real nodes. As `newcomers`, it also makes the nodes that `add` starts real.

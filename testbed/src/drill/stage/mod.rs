@@ -78,6 +78,9 @@ impl<'a> Stage<'a> {
         if drill.release {
             self.switch(None, true).await?;
         }
+        if drill.registry {
+            self.cluster.prepare_for_registry().await?;
+        }
         for pool in &drill.pools {
             self.create_pool(pool).await?;
             self.observer.watch_pool(pool);

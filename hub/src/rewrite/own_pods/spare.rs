@@ -17,8 +17,6 @@ use crate::standby::Stages;
 const DRAINING: &str = "holdfast.dev/spare-is-needed";
 const FETCHER: &str = "holdfast-image-";
 
-const METADATA: u64 = 1;
-const RESOURCE_VERSION: u64 = 6;
 const SPEC: u64 = 2;
 const CONTAINERS: u64 = 2;
 const INIT_CONTAINERS: u64 = 20;
@@ -42,17 +40,6 @@ pub(super) fn rewrite(stages: &Stages, pod: &Item) -> Option<Vec<u8>> {
         Encoding::Json => rewrite_json(&pod.bytes, stage),
         Encoding::Protobuf => rewrite_protobuf(&pod.bytes, stage).ok(),
     }
-}
-
-pub(super) fn at_version(pod: &Item, version: &str) -> Option<Vec<u8>> {
-    if pod.encoding == Encoding::Json {
-        let mut pod: Value = serde_json::from_slice(&pod.bytes).ok()?;
-        *pod.pointer_mut("/metadata/resourceVersion")? = version.into();
-        return serde_json::to_vec(&pod).ok();
-    }
-    let metadata = find(&pod.bytes, &[METADATA]).ok()?;
-    let metadata = replaced(metadata, RESOURCE_VERSION, version.as_bytes()).ok()?;
-    replaced(&pod.bytes, METADATA, &metadata).ok()
 }
 
 fn rewrite_json(pod: &[u8], stage: Option<Stage>) -> Option<Vec<u8>> {

@@ -1,5 +1,5 @@
-//! Spares in the kubelet's lists and watches. A new stage is an event of its own, since a new list
-//! would wait for the kubelet's back-off.
+//! The kubelet's lists and watches. A change in what it is to be shown is an event of its own, since
+//! a new list would wait for the kubelet's back-off.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,36 +8,45 @@ use futures::{StreamExt, stream};
 use holdfast_core::pool::NodeName;
 use holdfast_proto::names::SPARE_INFIX;
 use holdfast_wire::Version;
-use holdfast_wire::accept::Form;
+use holdfast_wire::accept::{Encoding, Form};
 use holdfast_wire::object::TypeMeta;
+use holdfast_wire::protobuf::{find, replaced};
 use holdfast_wire::request::{ApiRequest, ListOptions};
 use holdfast_wire::watch::Change;
+use serde_json::Value;
 use tokio::sync::watch;
 use tower::BoxError;
 
-use super::pod;
+use super::pull_policy::{self, Registries};
+use super::spare;
 use crate::answer::{Content, Events, Frame, Frames, Item, Member, Notice, Refusal};
 use crate::cache::Views;
 use crate::request::Request;
 use crate::rewrite::gathering;
 use crate::standby::Stages;
 
+const METADATA: u64 = 1;
+const RESOURCE_VERSION: u64 = 6;
+
 #[derive(Clone)]
-pub(crate) struct Spares {
+pub(crate) struct OwnPods {
     pub(crate) node_name: NodeName,
     pub(crate) views: Arc<Views>,
     pub(crate) stages: watch::Receiver<Arc<Stages>>,
+    pub(crate) registries: Registries,
 }
 
 struct Watch {
-    spares: Spares,
+    pods: OwnPods,
     frames: Frames,
     pending: VecDeque<Frame>,
     /// What the client would resume from.
     position: Version,
+    /// As the client was last told.
+    are_registries_away: bool,
 }
 
-impl Spares {
+impl OwnPods {
     /// For the node's own read of pods.
     pub(in crate::rewrite) async fn apply(
         &self,
@@ -55,20 +64,25 @@ impl Spares {
         }
     }
 
+    fn rewrite(&self, pod: &Item) -> Option<Vec<u8>> {
+        let stages = self.stages.borrow().clone();
+        spare::rewrite(&stages, pod).or_else(|| self.registries.rewrite(pod))
+    }
+
     async fn apply_to_list(&self, list: Content) -> Result<Content, Refusal> {
         let mut gathered = match gathering::gather(list, |_| false).await? {
             Ok(gathered) => gathered,
             Err(content) => return Ok(content),
         };
-        let (page, stages, mut is_changed) =
-            (&mut gathered.page, self.stages.borrow().clone(), false);
+        let (page, are_away, mut is_changed) =
+            (&mut gathered.page, self.registries.are_away(), false);
         for member in page
             .members
             .iter_mut()
-            .filter(|it| it.key().contains(SPARE_INFIX))
+            .filter(|it| are_away || it.key().contains(SPARE_INFIX))
         {
             let item = member.open(page.encoding).ok_or(Refusal::NotCached)?;
-            if let Some(bytes) = pod::rewrite(&stages, &item).map(Into::into) {
+            if let Some(bytes) = self.rewrite(&item).map(Into::into) {
                 (*member, is_changed) = (Member::Rewritten(Box::new(Item { bytes, ..item })), true);
             }
         }
@@ -80,15 +94,16 @@ impl Spares {
             .version
             .filter(|_| options.initial_events != Some(true));
         let mut watch = Watch {
-            spares: self.clone(),
+            pods: self.clone(),
             frames: events.frames,
             pending: VecDeque::new(),
             position: resumed.unwrap_or_default(),
+            are_registries_away: self.registries.are_away(),
         };
-        // A stage may have changed since the client's list.
+        // Something may have changed since the client's list.
         match resumed {
-            Some(_) => watch.spares.stages.mark_changed(),
-            None => watch.spares.stages.mark_unchanged(),
+            Some(_) => watch.pods.stages.mark_changed(),
+            None => watch.pods.stages.mark_unchanged(),
         }
         let frames = stream::unfold(watch, async |mut watch| Some((watch.next().await?, watch)));
         Events {
@@ -110,32 +125,37 @@ impl Watch {
                     Ok(frame) => break frame,
                     failure => return Some(failure),
                 },
-                Ok(()) = self.spares.stages.changed() => self.pending = self.staged().unwrap_or_default(),
+                Ok(()) = self.pods.stages.changed() => {}
+                () = self.pods.registries.changed(self.are_registries_away) => self.are_registries_away ^= true,
             }
+            self.pending = self.affected().unwrap_or_default();
         };
         if let Frame::Event(notice) = &mut frame {
             self.position = self.position.max(notice.item.version);
-            if let Some(bytes) = pod::rewrite(&self.spares.stages.borrow(), &notice.item) {
+            if let Some(bytes) = self.pods.rewrite(&notice.item) {
                 notice.rewrite(bytes);
             }
         }
         Some(Ok(frame))
     }
 
-    /// Each spare that has a stage, at the watch's own version: from an older one, the client
-    /// would be sent its history again.
-    fn staged(&self) -> Option<VecDeque<Frame>> {
-        let stages = Some(self.spares.stages.borrow().clone()).filter(|it| !it.is_empty())?;
-        let listing = self.spares.views.pods_on(self.spares.node_name.as_str())?;
-        let named = listing
-            .members()
-            .iter()
-            .filter(|it| it.0.contains(SPARE_INFIX));
+    /// Each pod that the hub may show otherwise than the cloud, at the watch's own version: from an
+    /// older one, the client would be sent its history again.
+    fn affected(&self) -> Option<VecDeque<Frame>> {
+        let (stages, pulls_matter) = (
+            self.pods.stages.borrow().clone(),
+            self.pods.registries.may_matter(),
+        );
+        (pulls_matter || !stages.is_empty()).then_some(())?;
+        let listing = self.pods.views.pods_on(self.pods.node_name.as_str())?;
+        let named =
+            (listing.members().iter()).filter(|it| pulls_matter || it.0.contains(SPARE_INFIX));
         Some(VecDeque::from_iter(named.filter_map(|(key, stored)| {
             let item = Item::open(key.clone(), listing.representation.encoding, stored)?;
-            stages.get(&item.object().meta().ok()?.uid)?;
+            let is_staged = stages.contains_key(&item.object().meta().ok()?.uid);
+            (is_staged || pull_policy::relaxed(&item).is_some()).then_some(())?;
             let item = Item {
-                bytes: pod::at_version(&item, &self.position.to_string())?.into(),
+                bytes: at_version(&item, &self.position.to_string())?.into(),
                 version: self.position,
                 ..item
             };
@@ -147,4 +167,15 @@ impl Watch {
             )))
         })))
     }
+}
+
+fn at_version(pod: &Item, version: &str) -> Option<Vec<u8>> {
+    if pod.encoding == Encoding::Json {
+        let mut pod: Value = serde_json::from_slice(&pod.bytes).ok()?;
+        *pod.pointer_mut("/metadata/resourceVersion")? = version.into();
+        return serde_json::to_vec(&pod).ok();
+    }
+    let metadata = find(&pod.bytes, &[METADATA]).ok()?;
+    let metadata = replaced(metadata, RESOURCE_VERSION, version.as_bytes()).ok()?;
+    replaced(&pod.bytes, METADATA, &metadata).ok()
 }

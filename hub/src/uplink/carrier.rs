@@ -1,9 +1,8 @@
-//! The uplink's two parts in a relay: going through a peer, and carrying a peer's connection.
+//! Carries a peer's connection to the API server.
 
 use std::io;
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
 use holdfast_core::uplink::relay_pause;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -17,35 +16,10 @@ use super::socket::{Route, Socket};
 const SMALL: usize = 4 << 10;
 const BUFFER: usize = 16 << 10;
 
-/// Asks the named peer for a connection to the API server at the given address.
-pub(crate) type Connector =
-    Arc<dyn Fn(Arc<str>, String) -> BoxFuture<'static, io::Result<TcpStream>> + Send + Sync>;
-
-/// The peers that may relay for this hub.
-#[derive(Clone)]
-pub(crate) struct Relays {
-    /// The likeliest first.
-    pub(crate) peers: Vec<Arc<str>>,
-    pub(crate) connector: Connector,
-}
-
 /// A connection to the API server, opened for a peer.
 pub(crate) struct Carrier {
     socket: Socket,
     own: Arc<Route>,
-}
-
-impl Relays {
-    /// Every other turn is the likeliest peer's.
-    pub(super) fn choose(&self, turn: usize, in_use: Option<&str>) -> Option<Arc<str>> {
-        let others = Vec::from_iter(self.peers.iter().filter(|it| Some(&***it) != in_use));
-        let place = if turn.is_multiple_of(2) {
-            0
-        } else {
-            (turn / 2 + 1).checked_rem(others.len())?
-        };
-        others.get(place).copied().cloned()
-    }
 }
 
 impl Carrier {
