@@ -10,7 +10,7 @@ TESTBED := $(TARGET)/debug/holdfast-testbed
 SLOW_DRILLS := add-ons apiserver-restart autonomy-expires autonomy-without-pool clean-shutdown \
 	control-plane-away controller-manager-restart ctrl-down-pool-dark ctrl-restart dark-site-failover \
 	evicted-node-boots fencing flapping-uplink flicker-restart hold-limit hung-hub images leader-partition learner-uplink \
-	lease-bad-links lease-label lease-split-lan lease-voters standby standby-in-the-dark \
+	lease-bad-links lease-hub-faults lease-label lease-split-lan lease-voters shop standby standby-in-the-dark \
 	lost-node-returns node-partition node-partition-real peer-replaces-pod pool-autonomy-off pool-partition relay \
 	split-lan sticky-addresses very-slow-uplink voters-lost wrong-clock zero-toleration
 QUICK_DRILLS := $(filter-out $(SLOW_DRILLS),$(basename $(notdir $(wildcard testbed/drills/*.yaml))))

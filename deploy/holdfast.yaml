@@ -72,6 +72,15 @@ spec:
     - jsonPath: .status.relayed
       name: Relayed
       type: string
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.since
+      name: Since
+      type: date
+    - jsonPath: .status.offlineReady
+      name: Offline-Ready
+      type: string
     - jsonPath: .status.ipam.used
       name: Used IPs
       priority: 1
@@ -98,6 +107,28 @@ spec:
                   is silent. True by default.
                 nullable: true
                 type: boolean
+              fenceAfter:
+                description: |-
+                  How long after its loss a member is tainted out of service, which frees its StatefulSets'
+                  pods and its volumes. If it still runs, two pods may then write to one volume. Never by default.
+                maxLength: 28
+                type: string
+                x-kubernetes-validations:
+                - message: must be a positive duration in days, hours, minutes and
+                    seconds, such as 7d or 1h30m
+                  rule: self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
+                    && self.matches('[1-9]')
+              images:
+                description: Images that each member pulls and keeps, besides those
+                  of its own pods.
+                items:
+                  maxLength: 512
+                  minLength: 1
+                  pattern: ^[^\s]+$
+                  type: string
+                maxItems: 100
+                nullable: true
+                type: array
               ipam:
                 description: The addresses of the members' pods. Without it, Holdfast
                   leaves addresses alone.
@@ -191,14 +222,14 @@ spec:
                   rule: self.ranges.all(r, !isCIDR(r) || self.ranges.exists_one(s,
                     isCIDR(s) && cidr(s).containsCIDR(r)))
               maxHold:
-                description: The longest that the pool holds a member, such as `72h`
+                description: The longest that the pool holds a member, such as `7d`
                   or `1h30m`. No limit by default.
-                maxLength: 21
+                maxLength: 28
                 type: string
                 x-kubernetes-validations:
-                - message: must be a positive duration in hours, minutes and seconds,
-                    such as 72h or 1h30m
-                  rule: self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
+                - message: must be a positive duration in days, hours, minutes and
+                    seconds, such as 7d or 1h30m
+                  rule: self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
                     && self.matches('[1-9]')
               nodeSelector:
                 description: Selects the members, in place of the pool label.
@@ -263,12 +294,12 @@ spec:
               settle:
                 description: How long a returning link must hold before the cloud's
                   changes apply. `1m` by default.
-                maxLength: 21
+                maxLength: 28
                 type: string
                 x-kubernetes-validations:
-                - message: must be a positive duration in hours, minutes and seconds,
-                    such as 72h or 1h30m
-                  rule: self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
+                - message: must be a positive duration in days, hours, minutes and
+                    seconds, such as 7d or 1h30m
+                  rule: self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
                     && self.matches('[1-9]')
               sharedWatches:
                 description: |-
@@ -296,11 +327,64 @@ spec:
             description: What the controller and the pool's leader report.
             nullable: true
             properties:
+              conditions:
+                description: '`Connected` and `OfflineReady`.'
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                nullable: true
+                type: array
               connected:
                 default: 0
                 description: How many renew their own leases.
                 format: int32
                 type: integer
+              credentialsExpire:
+                description: When the first of its members' certificates expires.
+                format: date-time
+                nullable: true
+                type: string
               delegated:
                 default: 0
                 description: How many are held because a peer renews their leases.
@@ -329,6 +413,17 @@ spec:
                     description: The JSON text that is signed.
                     type: string
                 type: object
+              holdEnds:
+                description: When `maxHold` runs out for the first of its held members.
+                format: date-time
+                nullable: true
+                type: string
+              hubVersions:
+                description: The releases of its hubs.
+                items:
+                  type: string
+                nullable: true
+                type: array
               ipam:
                 description: The members' pod addresses, as they last reported them.
                 nullable: true
@@ -439,10 +534,55 @@ spec:
                       type: boolean
                   type: object
                 type: array
+              offlineReady:
+                description: How many members would survive a reboot without the cloud,
+                  such as `2/3`.
+                nullable: true
+                type: string
               outOfService:
                 description: The members that have the out-of-service taint.
                 items:
                   type: string
+                nullable: true
+                type: array
+              outages:
+                description: Its last ten outages, oldest first.
+                items:
+                  description: A time in which a site was not wholly connected.
+                  properties:
+                    began:
+                      description: When the first member was missed.
+                      format: date-time
+                      type: string
+                    ended:
+                      description: Absent while it lasts.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    lostNodes:
+                      description: The members that were lost in it, up to ten.
+                      items:
+                        type: string
+                      type: array
+                    lostPods:
+                      default: 0
+                      description: The pods that those had, apart from DaemonSets'
+                        and static ones.
+                      format: int32
+                      type: integer
+                    state:
+                      description: The worst state that it reached.
+                      enum:
+                      - Dark
+                      - Degraded
+                      - Recovering
+                      - Connected
+                      - Empty
+                      type: string
+                  required:
+                  - began
+                  - state
+                  type: object
                 nullable: true
                 type: array
               relayed:
@@ -456,6 +596,11 @@ spec:
                   their leases.
                 format: int32
                 type: integer
+              since:
+                description: When that began.
+                format: date-time
+                nullable: true
+                type: string
               siteLeases:
                 description: The Leases that the pool decides.
                 nullable: true
@@ -516,6 +661,16 @@ spec:
                     format: int32
                     type: integer
                 type: object
+              state:
+                description: How a site stands, worst first.
+                enum:
+                - Dark
+                - Degraded
+                - Recovering
+                - Connected
+                - Empty
+                nullable: true
+                type: string
               tieBreak:
                 description: The cloud's vote in the log that decides them.
                 nullable: true
@@ -560,6 +715,8 @@ spec:
         x-kubernetes-validations:
         - message: 'the name must fit in a label: at most 63 characters'
           rule: size(self.metadata.name) <= 63
+    selectableFields:
+    - jsonPath: .status.state
     served: true
     storage: true
     subresources:
@@ -1139,6 +1296,38 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: holdfast
+  name: holdfast-workloads
+rules:
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - apps
+  resources:
+  - controllerrevisions
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  - cronjobs
+  verbs:
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
   name: holdfast-hub-startup-gates
 rules:
 - apiGroups:
@@ -1249,6 +1438,21 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: holdfast-standby
+subjects:
+- kind: ServiceAccount
+  name: holdfast-ctrl
+  namespace: holdfast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-workloads
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: holdfast-workloads
 subjects:
 - kind: ServiceAccount
   name: holdfast-ctrl
@@ -1834,8 +2038,11 @@ spec:
   validations:
   - expression: variables.pod.metadata.?labels[?'holdfast.dev/spare'].hasValue() &&
       variables.pod.metadata.name.contains('-spare-') && variables.pod.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.kind == 'Deployment' && owner.?controller.orValue(false))
-    message: holdfast-ctrl may create and delete only the spares of Deployments
+      owner.kind == 'Deployment' && owner.?controller.orValue(false)) || object ==
+      null && oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+      && (owner.kind == 'DaemonSet' || !oldObject.?status.?startTime.hasValue()))
+    message: holdfast-ctrl may create only the spares of Deployments, and delete only
+      those, the pods of DaemonSets, and pods with an owner that have not started
     reason: Forbidden
   - expression: object == null || request.dryRun || !has(object.spec.nodeName) &&
       (object.spec.containers + object.spec.?initContainers.orValue([])).all(container,
@@ -1872,6 +2079,37 @@ spec:
   validations:
   - expression: "false"
     message: a ConfigMap of this name would start every spare pod in the namespace
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-ctrl-daemonsets
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username == 'system:serviceaccount:holdfast-system:holdfast-ctrl'
+    name: by-the-controller
+  - expression: request.namespace + '/' + request.name != 'kube-system/holdfast-dns'
+    name: not-its-own
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - daemonsets
+  validations:
+  - expression: '[''holdfast.dev/rollout'', ''holdfast.dev/original-strategy''].exists(key,
+      oldObject.metadata.?annotations[?key].hasValue()) && object.spec.template ==
+      oldObject.spec.template'
+    message: holdfast-ctrl may change only the strategy of a DaemonSet with the annotation
+      holdfast.dev/rollout
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -2257,6 +2495,17 @@ metadata:
   name: holdfast-spare-gate
 spec:
   policyName: holdfast-spare-gate
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: holdfast
+  name: holdfast-ctrl-daemonsets
+spec:
+  policyName: holdfast-ctrl-daemonsets
   validationActions:
   - Deny
 ---

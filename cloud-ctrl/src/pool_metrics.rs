@@ -13,6 +13,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 
 use crate::model::Model;
 
+type Named = (String, Arc<NodePoolStatus>);
 type Reading = fn(&NodePoolStatus) -> i64;
 
 #[rustfmt::skip]
@@ -27,9 +28,8 @@ const GAUGES: [(&str, &str, Reading); 8] = [
     ("pool_cut_off_nodes", "Members that are held", |it| i64::from(it.delegated) + i64::from(it.silent)),
 ];
 
-/// Each pool's name and status.
 #[derive(Clone, Debug, Default)]
-pub struct PoolMetrics(Arc<Mutex<Vec<(String, Arc<NodePoolStatus>)>>>);
+pub struct PoolMetrics(Arc<Mutex<Vec<Named>>>);
 
 impl PoolMetrics {
     pub fn handle_pass(&self, model: &Model) {

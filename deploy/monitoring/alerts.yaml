@@ -27,11 +27,11 @@ groups:
         annotations:
           summary: The eviction webhook's certificate expires in {{ $value | humanizeDuration }}.
       - alert: HoldfastNodesLost
-        expr: max(holdfast_ctrl_nodes{verdict="lost"} and on (instance) holdfast_ctrl_leader == 1) > 0
+        expr: max by (pool) (holdfast_ctrl_pool_lost_nodes) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} nodes are dead, and their pods are being replaced."
+          summary: "{{ $value }} nodes of {{ $labels.pool }} are lost, and their pods are being replaced."
       - alert: HoldfastEvictionsBraked
         expr: max(holdfast_ctrl_braked_nodes and on (instance) holdfast_ctrl_leader == 1) > 0
         labels: {severity: critical}
@@ -50,17 +50,36 @@ groups:
         annotations:
           summary: "{{ $labels.pool }} lacks {{ $value }} spare pods, so a dead node there may not be replaced."
       - alert: HoldfastSiteDark
-        expr: max(holdfast_ctrl_nodes{verdict="pool_disconnected"} and on (instance) holdfast_ctrl_leader == 1) > 0
+        expr: max by (pool) (holdfast_ctrl_pool_state{state="Dark"}) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} nodes are at silent sites. Nothing shows whether they are alive."
+          summary: "{{ $labels.pool }} is dark. Nothing shows whether its nodes are alive."
+      - alert: HoldfastHoldEnding
+        expr: >-
+          max by (pool) (holdfast_ctrl_pool_hold_ends_timestamp_seconds > 0) - time()
+          < clamp_max((max by (pool) (holdfast_ctrl_pool_hold_ends_timestamp_seconds > 0) - max by (pool) (holdfast_ctrl_pool_since_timestamp_seconds)) / 4, 3 * 86400)
+        labels: {severity: critical}
+        annotations:
+          summary: "maxHold runs out for {{ $labels.pool }} in {{ $value | humanizeDuration }}, and its pods will then be evicted."
       - alert: HoldfastNodesCutOff
-        expr: max(holdfast_ctrl_nodes{verdict=~"delegated|autonomous"} and on (instance) holdfast_ctrl_leader == 1) > 0
+        expr: max by (pool) (holdfast_ctrl_pool_cut_off_nodes) > 0 unless max by (pool) (holdfast_ctrl_pool_state{state="Dark"}) == 1
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: "{{ $value }} nodes keep their pods but get no changes."
+          summary: "{{ $value }} nodes of {{ $labels.pool }} keep their pods but get no changes."
+      - alert: HoldfastSiteNotOfflineReady
+        expr: max by (pool) (holdfast_ctrl_pool_offline_unready) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "A node of {{ $labels.pool }} would not survive a reboot without the cloud."
+      - alert: HoldfastSiteCredentialsExpiring
+        expr: max by (pool) (holdfast_ctrl_pool_credentials_expiry_timestamp_seconds > 0) - time() < 14 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "A certificate at {{ $labels.pool }} expires in {{ $value | humanizeDuration }}."
   - name: holdfast-hub
     rules:
       - alert: HoldfastCacheDegraded

@@ -30,7 +30,8 @@ pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
     real_site(bench, &admin, services).await
 }
 
-/// A pool, and a node with no hub, which comes last.
+/// A pool, and last a node outside it. A real one has no hub. On a light one the hub only shows
+/// the meter the way to its network.
 async fn add_site(
     cluster: &Cluster,
     pool: &str,
@@ -41,8 +42,11 @@ async fn add_site(
     cluster.apply(&spec.to_string()).await?;
     let names = Vec::from_iter((0..=size).map(|nth| format!("{pool}-{nth}")));
     for (nth, name) in names.iter().enumerate() {
-        let (hub, member) = (nth < size, NodeSpec::new(name, pool));
-        let pool = member.pool.clone().filter(|_| hub);
+        let (hub, member) = (
+            nth < size || kubelet == Kubelet::Light,
+            NodeSpec::new(name, pool),
+        );
+        let pool = member.pool.clone().filter(|_| nth < size);
         cluster
             .add_nodes(&[NodeSpec {
                 hub,
@@ -53,10 +57,15 @@ async fn add_site(
             .await?;
     }
     cluster.wait_until_pooled(pool).await?;
+    let program = if kubelet == Kubelet::Real {
+        "kubelet"
+    } else {
+        "holdfast-hub"
+    };
     let meters = try_join_all(
         names
             .iter()
-            .map(|name| Meter::on_node(cluster, name, "kubelet")),
+            .map(|name| Meter::on_node(cluster, name, program)),
     )
     .await?;
     Ok((names, meters))

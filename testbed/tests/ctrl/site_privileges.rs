@@ -142,3 +142,38 @@ async fn only_the_label_gives_a_lease_to_a_site_and_only_that_site_reports_on_it
         "with site Leases",
     )
 }
+
+#[tokio::test]
+async fn the_controller_can_change_only_the_strategy_of_a_daemon_set_that_asks() -> Result<()> {
+    let stage = Stage::shared().await?;
+    let (controller, sets) = (
+        controller(&stage).await?,
+        "/apis/apps/v1/namespaces/default/daemonsets",
+    );
+    let labels = json!({"app": "agent"});
+    let pod =
+        json!({"nodeSelector": {"no": "node"}, "containers": [{"name": "main", "image": "agent"}]});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    stage
+        .admin
+        .post(sets, json!({"metadata": {"name": "agent"}, "spec": spec}))
+        .await?;
+    let (set, words) = (format!("{sets}/agent"), "only the strategy");
+    let on_delete = json!({"spec": {"updateStrategy": {"type": "OnDelete"}}});
+    refused(controller.patch(&set, on_delete).await, words)?;
+    stage
+        .admin
+        .patch(
+            &set,
+            json!({"metadata": {"annotations": {"holdfast.dev/rollout": "skip-held"}}}),
+        )
+        .await?;
+    stage
+        .admin
+        .until(&set, "to be taken over", |it| {
+            it["spec"]["updateStrategy"]["type"] == "OnDelete"
+        })
+        .await?;
+    let privileged = json!({"spec": {"template": {"spec": {"hostPID": true}}}});
+    refused(controller.patch(&set, privileged).await, words)
+}
