@@ -77,6 +77,7 @@ mod tests {
             ("1h30m", minutes(90)),
             ("1.5h", minutes(90)),
             ("3600s", minutes(60)),
+            ("2d", minutes(2880)),
             ("0", Autonomy::Forever),
             ("0s", Autonomy::Forever),
             ("-5m", Autonomy::Forever),
@@ -89,7 +90,7 @@ mod tests {
 
     #[test]
     fn a_bad_value_keeps_the_pods_and_warns() {
-        for value in ["", "yes", "300", "2d", "99999999999999999999h"] {
+        for value in ["", "yes", "300", "2y", "99999999999999999999h"] {
             let (autonomy, warning) = of(&[(AUTONOMY, value)]);
             assert_eq!(autonomy, Autonomy::Forever, "{value}");
             assert!(warning.unwrap().contains(AUTONOMY));

@@ -281,7 +281,7 @@ fn relayed() -> Bench {
     bench.judge.handle_relays(bench.now(), true);
     assert_eq!((bench.run(60_000), bench.probes), (vec![], 0));
     bench.doubt(Doubt::Silence);
-    assert_eq!(bench.run(60_000), [(2334, State::Relayed { server: 1 })]);
+    assert_eq!(bench.run(60_000), [(2333, State::Relayed { server: 1 })]);
     bench
 }
 

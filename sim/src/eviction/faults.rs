@@ -223,6 +223,9 @@ impl World {
             Fault::ClockError(node, days) => {
                 let edge = &mut self.edges[node];
                 (edge.clock_error_days, edge.clock_has_jumped) = (days, true);
+                if self.stock.has_seen_later(node, self.api.leases[node].time) {
+                    self.stock.forget(node);
+                }
             }
             Fault::Move(node, pool) => self.write_node(node, |object| object.pool = pool),
             Fault::SplitLan(sides) => {

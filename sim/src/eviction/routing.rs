@@ -11,6 +11,8 @@ use super::world::{Ms, SECOND, World};
 use super::{Guarantee, Plant};
 
 const DEATH_TARGET: Ms = 10 * SECOND;
+/// A hub that gives up its uplink changes its routes at its next tick.
+const NEXT_TICK: Ms = holdfast_core::pool::TICK.as_millis() as Ms;
 const REPORT_TARGET: Ms = 2 * SECOND;
 /// A kubelet repeats a status patch that has failed this often.
 const STATUS_PERIOD: Ms = 10 * SECOND;
@@ -196,6 +198,7 @@ impl World {
         if edge.powered_off
             && self.now - edge.power_lost > DEATH_TARGET
             && watcher.belief.down
+            && self.now - watcher.belief.down_since > NEXT_TICK
             && serves_itself
             && gets_traffic
         {

@@ -95,6 +95,7 @@ fn cluster_cases() -> Vec<Scenario> {
         scenario("thaw-while-a-hold-settles", production(1), &[(0, Cut(0)), (80, Heal(0)), (92, Outage(AllFrozen)), (150, OutageEnds)]),
         scenario("long-freeze-after-a-flicker", production(5), &[(0, Outage(Unreachable)), (10, OutageEnds), (16, Outage(EtcdFrozen)), (106, OutageEnds)]),
         scenario("etcd-restored", production(3), &[(0, BackUpEtcd), (5, Cut(0)), (5, Cut(1)), (5, Cut(2)), (60, RestoreEtcd)]),
+        scenario("clock-jumps-after-a-restore", compressed(2), &[(0, BackUpEtcd), (10, RestoreEtcd), (11, ClockError(1, -1))]),
         scenario("old-hold-restored", limited(true, Some(Duration::from_mins(1))), &[(0, Cut(0)), (35, BackUpEtcd), (36, Heal(0)), (200, RestoreEtcd)]),
         scenario("death-behind-held", Setup { second_site: 2, ..production(12) }, &Vec::from_iter(dark(0..10).chain([(25, PowerOff(11))]))),
         scenario("death-outside-the-pools", production(5), &Vec::from_iter(dark(0..3).chain([(0, Move(3, None)), (0, Move(4, None)), (1, PowerOff(4))]))),
@@ -117,6 +118,9 @@ fn verdict_races() -> Vec<Scenario> {
             (0, KillController), (1, Move(2, Some(1))), (4, StartController), (8, Cut(0)), (8, Cut(1)), (20, Link(2, DropsLarge)), (28, Move(2, Some(0))),
         ]),
         scenario("lost-and-back-for-one-renewal", compressed(3), &[(0, PowerOff(1)), (18, PowerOn(1)), (21, Cut(1))]),
+        scenario("lost-and-back-as-the-cloud-freezes", Setup { rules: PoolRules { autonomy: true, max_hold: Some(Duration::from_secs(20)) }, ..compressed(3) }, &[
+            (0, PowerOff(1)), (30, PowerOn(1)), (31, Outage(AllFrozen)), (42, OutageEnds),
+        ]),
         scenario("back-cut-again-and-handed-over", production(3), &[
             (0, KubeletDead(1, true)), (33, Cut(1)), (34, HandOver(true)), (35, KubeletDead(1, false)), (42, HandOver(false)),
         ]),

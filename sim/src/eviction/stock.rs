@@ -37,6 +37,11 @@ impl Stock {
         self.heard[node].0 = 0;
     }
 
+    /// Whether a lease with this `renewTime` is from a backup, and has not been renewed since.
+    pub fn has_seen_later(&self, node: usize, time: i64) -> bool {
+        self.heard[node].0 > time
+    }
+
     /// A kubelet has posted its node's status.
     pub fn hear(&mut self, now: Ms, node: usize) {
         self.heard[node].1 = now;

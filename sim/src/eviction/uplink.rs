@@ -18,6 +18,7 @@ pub const GIVE_UP: Ms = 4 * SECOND;
 #[derive(Default)]
 pub struct Belief {
     pub down: bool,
+    pub down_since: Ms,
     roster_current: bool,
     /// A probe or a read of the roster is under way.
     asking: bool,
@@ -315,7 +316,9 @@ impl World {
                 self.report_attempt(node, Outcome::NotStored);
             }
             CloudEvent::Unanswered => {
-                edge.belief.down = true;
+                if !std::mem::replace(&mut edge.belief.down, true) {
+                    edge.belief.down_since = self.now;
+                }
                 edge.belief.roster_current = false;
                 edge.belief.asking = false;
             }

@@ -26,7 +26,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: holdfast-bench}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: 'system:node-proxier'}
-subjects: [{kind: User, name: 'system:node:bench-1'}]
+subjects: [{kind: Group, name: 'system:nodes'}]
 ";
 
 /// How many there are of each.

@@ -22,7 +22,7 @@ impl Trail {
             && self.last != Last::NoLease
             && self.replaced_since.is_none_or(is_recent)
             && !self.facts.as_ref()?.ready_unknown
-            && !self.is_given_up();
+            && (!self.is_given_up() || self.has_stirred_since_loss());
         Some(match verdict {
             Verdict::Held(Hold::AutonomousDead)
             | Verdict::Lost(Loss::Dead | Loss::OutOfService) => verdict,
@@ -33,6 +33,12 @@ impl Trail {
             }
             _ => verdict,
         })
+    }
+
+    /// A lost node that came back just before the cloud went away still has its record.
+    fn has_stirred_since_loss(&self) -> bool {
+        let record = self.facts.as_ref().and_then(|facts| facts.record);
+        (self.stirred.zip(record)).is_some_and(|(at, record)| record.since < at)
     }
 
     /// The hold that takes the place of a loss by a time limit, unless that has been carried out.
