@@ -78,16 +78,20 @@ impl Cluster {
         folder::write(&disk.join(IMAGES_LOADED), "")
     }
 
-    /// Puts a registry on the hosts' `PATH`, and gives later real nodes a containerd that pins images.
+    /// Puts a registry on the hosts' `PATH`.
     pub(crate) async fn prepare_for_registry(&self) -> Result<()> {
+        self.link_tool(tools::REGISTRY).await?;
+        self.use_recent_containerd().await
+    }
+
+    /// Gives later real nodes a containerd that pins images.
+    pub async fn use_recent_containerd(&self) -> Result<()> {
+        self.link_tool(tools::RECENT_CONTAINERD).await
+    }
+
+    async fn link_tool(&self, name: &'static str) -> Result<()> {
         let cluster = self.clone();
-        let link = move |name| cluster.program(name, tools::kubernetes).map(drop);
-        blocking(move || {
-            [tools::REGISTRY, tools::RECENT_CONTAINERD]
-                .into_iter()
-                .try_for_each(link)
-        })
-        .await
+        blocking(move || cluster.program(name, tools::kubernetes).map(drop)).await
     }
 
     fn containerd_program(&self) -> Result<PathBuf> {

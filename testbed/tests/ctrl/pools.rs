@@ -13,7 +13,9 @@ async fn a_bad_pool_is_refused_with_its_field() -> Result<()> {
     let stage = Stage::shared().await?;
     let term = |term| json!({"nodeSelector": {"matchExpressions": [term]}});
     for (spec, words) in [
-        (json!({"maxHold": "3d"}), "spec.maxHold"),
+        (json!({"maxHold": "3w"}), "spec.maxHold"),
+        (json!({"maxHold": "0d"}), "spec.maxHold"),
+        (json!({"fenceAfter": "soon"}), "spec.fenceAfter"),
         (json!({"maxHold": "0s"}), "spec.maxHold"),
         (json!({"maxHold": "-1h"}), "spec.maxHold"),
         (json!({"maxHold": 60}), "spec.maxHold"),
@@ -40,7 +42,7 @@ async fn a_bad_pool_is_refused_with_its_field() -> Result<()> {
     stage
         .add_pool(
             &"n".repeat(63),
-            json!({"maxHold": "1h30m", "autonomy": false}),
+            json!({"maxHold": "1h30m", "fenceAfter": "7d12h", "autonomy": false}),
         )
         .await
         .map(drop)
@@ -106,7 +108,14 @@ async fn the_status_follows_the_members() -> Result<()> {
             "MESH"
         ]
     );
-    assert_eq!((cells[10], cells[15]), ("6", "six-1"));
+    let row = table.lines().nth(1).unwrap();
+    let cell = |column| {
+        row[table.find(column).unwrap()..]
+            .split(' ')
+            .next()
+            .unwrap()
+    };
+    assert_eq!((cell("MEMBERS"), cell("LEADER")), ("6", "six-1"));
 
     stage.admin.delete(&format!("{NODES}/six-1")).await?;
     let third = stage.until_members("six", &names[1..]).await?;

@@ -26,6 +26,7 @@ impl Machine {
             hub: false,
             ..NodeSpec::new(NODE, "shop")
         };
+        cluster.use_recent_containerd().await?;
         cluster.add_nodes(&[spec]).await?;
         // A power cut ends the containers too, which a new containerd would not know.
         cluster.reboot(NODE).await?;

@@ -50,12 +50,7 @@ async fn every_hub_tells_who_delegates_for_whom() -> Result<()> {
             "MISSING pods default/needy lacks configmaps/kube-root-ca.crt, configmaps/unread, a service account token",
         )
         .await?;
-    cut_off
-        .refused(
-            "holdfast-hub doctor",
-            "pulls example.com/app:latest at every start",
-        )
-        .await?;
+    cut_off.refused("holdfast-hub doctor", "No: mend").await?;
     cut_off
         .refused(
             "holdfast-hub cache pods default/other",
