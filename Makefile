@@ -7,12 +7,13 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 TESTBED := $(TARGET)/debug/holdfast-testbed
 
 # Built-in drills that `long` runs, so that CI stays under an hour.
-SLOW_DRILLS := add-ons apiserver-restart autonomy-expires autonomy-without-pool clean-shutdown \
-	control-plane-away controller-manager-restart ctrl-down-pool-dark ctrl-restart dark-site-failover \
-	evicted-node-boots fencing flapping-uplink flicker-restart hold-limit hung-hub images leader-partition learner-uplink \
-	lease-bad-links lease-hub-faults lease-label lease-split-lan lease-voters shop standby standby-in-the-dark \
-	lost-node-returns node-partition node-partition-real peer-replaces-pod pool-autonomy-off pool-partition relay \
-	split-lan sticky-addresses very-slow-uplink voters-lost wrong-clock zero-toleration
+SLOW_DRILLS := add-ons all-sites-dark apiserver-restart autonomy-expires autonomy-without-pool clean-shutdown \
+	control-plane-away controller-manager-restart ctrl-down-pool-dark ctrl-handover ctrl-restart \
+	dark-site-failover evicted-node-boots fencing flapping-uplink flicker-restart hold-limit hung-hub images \
+	leader-frozen leader-partition learner-uplink lease-bad-links lease-hub-faults lease-label lease-split-lan \
+	lease-voters lost-node-returns node-partition node-partition-real peer-replaces-pod pool-autonomy-off \
+	pool-partition pool-power-cycle relay shop site-access slow-uplink split-lan standby standby-in-the-dark \
+	sticky-addresses thin-uplink very-slow-uplink voters-lost wrong-clock zero-toleration
 QUICK_DRILLS := $(filter-out $(SLOW_DRILLS),$(basename $(notdir $(wildcard testbed/drills/*.yaml))))
 
 .PHONY: manifests bench long drill test lint build setup
