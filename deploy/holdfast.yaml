@@ -2152,10 +2152,11 @@ spec:
       key in variables.delegation || variables.annotations[?key] == variables.oldAnnotations[?key]))
       && [''labels'', ''ownerReferences'', ''finalizers'', ''generateName''].all(field,
       dyn(object.metadata)[?field] == dyn(oldObject.metadata)[?field])'
-    message: a hub may change only spec.renewTime and the two delegate annotations
+    message: a hub may change only spec.renewTime and the delegate annotations
     reason: Forbidden
   variables:
-  - expression: '[''holdfast.dev/delegated-by'', ''holdfast.dev/delegated-renew-time'']'
+  - expression: '[''holdfast.dev/delegated-by'', ''holdfast.dev/delegated-renew-time'',
+      ''holdfast.dev/unstarted-pods'']'
     name: delegation
   - expression: object.metadata.?annotations.orValue({})
     name: annotations

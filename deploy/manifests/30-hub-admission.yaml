@@ -15,7 +15,7 @@ spec:
       expression: request.userInfo.username.startsWith('holdfast:hub:')
   variables:
     - name: delegation
-      expression: "['holdfast.dev/delegated-by', 'holdfast.dev/delegated-renew-time']"
+      expression: "['holdfast.dev/delegated-by', 'holdfast.dev/delegated-renew-time', 'holdfast.dev/unstarted-pods']"
     - name: annotations
       expression: object.metadata.?annotations.orValue({})
     - name: oldAnnotations
@@ -48,7 +48,7 @@ spec:
         ['labels', 'ownerReferences', 'finalizers', 'generateName'].all(field,
         dyn(object.metadata)[?field] == dyn(oldObject.metadata)[?field])
       reason: Forbidden
-      message: a hub may change only spec.renewTime and the two delegate annotations
+      message: a hub may change only spec.renewTime and the delegate annotations
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -47,4 +47,5 @@ mod store;
 mod supervisor;
 pub mod systemd;
 mod threads;
+mod unstarted;
 pub mod uplink;

@@ -26,6 +26,9 @@ pub const OPENYURT_TOPOLOGY: &str = "openyurt.io/topologyKeys";
 pub const DELEGATED_BY: &str = "holdfast.dev/delegated-by";
 /// Lease annotation: [`DELEGATED_BY`] counts only while this equals `spec.renewTime`.
 pub const DELEGATED_RENEW_TIME: &str = "holdfast.dev/delegated-renew-time";
+/// Lease annotation on a peer's renewal: the UIDs of the pods that have reached the node and have no
+/// `startTime` there, joined by commas; then a space and that renewal's `spec.renewTime`.
+pub const UNSTARTED_PODS: &str = "holdfast.dev/unstarted-pods";
 /// The value of [`DELEGATED_BY`] when the controller is the delegate.
 pub const CLOUD_DELEGATE: &str = "cloud-ctrl";
 /// Lease annotation on a node's own renewal: its hub cannot delegate, for the reason given, so the

@@ -102,7 +102,7 @@ steps:
   - heal all
   - await on cloud kubectl -n $NAMESPACE get lease dispatcher -o 'jsonpath={.spec.holderIdentity}' | grep -vFf /run/first-holder
   # Nothing that serves is stopped, and no call goes to the dead node.
-  - run on edge-1 in-container web sh -ec 'for _ in $(seq 120); do timeout 1 wget -qO- till; timeout 1 wget -qO- dispatcher; sleep 0.25; done'
+  - run on edge-1 in-container web sh -ec 'for _ in $(seq 120); do timeout 1 wget -O- till; timeout 1 wget -O- dispatcher; sleep 0.25; done'
   - await on cloud kubectl -n $NAMESPACE get pods -l app=till -o wide | grep -v spare | grep 'Running.*edge-3'
   - power on edge-2
   - await all are clean

@@ -4,7 +4,7 @@ use holdfast_core::Moment;
 use holdfast_core::policy::renew_time_step;
 use holdfast_proto::names::{
     ALIVE_PEERS, CLOUD_DELEGATE, DELEGATED_BY, DELEGATED_RENEW_TIME, HEARS, LEASE_NAMESPACE,
-    NO_HUB_SEEN, NO_WITNESS,
+    NO_HUB_SEEN, NO_WITNESS, UNSTARTED_PODS,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -35,7 +35,7 @@ fn renewal(node: &str, lease: &KnownLease, now: Moment) -> Option<Request> {
 
 /// Removes the delegate annotations, which a kubelet without a hub would carry along for ever.
 pub fn cleaning(node: &str, lease: &KnownLease) -> Request {
-    let annotations = json!({DELEGATED_BY: null, DELEGATED_RENEW_TIME: null});
+    let annotations = json!({DELEGATED_BY: null, DELEGATED_RENEW_TIME: null, UNSTARTED_PODS: null});
     patch(
         node,
         lease,

@@ -17,6 +17,8 @@ pub struct LeaseView {
     pub sign: HubSign,
     /// Whether it has a delegate annotation, be it one that no longer counts.
     pub annotated: bool,
+    /// If this renewal says so, the UIDs of the only pods that the node may have started unheard.
+    pub unstarted_pods: Option<Vec<String>>,
 }
 
 impl From<Lease> for LeaseView {
@@ -53,6 +55,9 @@ impl From<Lease> for LeaseView {
                     .collect(),
             },
         };
+        let unstarted_pods = (annotation(names::UNSTARTED_PODS).and_then(|it| it.rsplit_once(' ')))
+            .filter(|(_, time)| by == Renewer::Peer && is_of_this_renewal(time))
+            .map(|(uids, _)| uids.split_terminator(',').map(str::to_owned).collect());
         let duration = spec
             .lease_duration_seconds
             .and_then(|seconds| u64::try_from(seconds).ok());
@@ -63,6 +68,33 @@ impl From<Lease> for LeaseView {
             renewal: Renewal { by, interval },
             sign,
             annotated: delegate.is_some(),
+            unstarted_pods,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn word_of_unstarted_pods_counts_only_on_the_peers_renewal_that_brought_it() {
+        let time = "2026-01-01T00:00:10.000000Z";
+        let read = |by: &str, word: &str| {
+            let annotations = json!({names::DELEGATED_BY: by, names::DELEGATED_RENEW_TIME: time, names::UNSTARTED_PODS: word});
+            let lease =
+                json!({"metadata": {"annotations": annotations}, "spec": {"renewTime": time}});
+            LeaseView::from(serde_json::from_value::<Lease>(lease).unwrap()).unstarted_pods
+        };
+        assert_eq!(read("peer", " 2026-01-01T00:00:10Z"), Some(vec![]));
+        assert_eq!(
+            read("peer", "a,b 2026-01-01T00:00:10Z"),
+            Some(vec!["a".into(), "b".into()])
+        );
+        assert_eq!(read("peer", " 2026-01-01T00:00:00Z"), None);
+        assert_eq!(read("peer", "junk"), None);
+        assert_eq!(read(names::CLOUD_DELEGATE, " 2026-01-01T00:00:10Z"), None);
     }
 }

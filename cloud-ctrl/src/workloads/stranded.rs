@@ -31,6 +31,7 @@ pub fn deletions(model: &Model, jobs: &BTreeMap<String, JobView>) -> Vec<Request
         let Some(record) = node.state.record.filter(|_| is_marked) else {
             continue;
         };
+        let arrived = (model.leases.get(name)).and_then(|it| it.view.unstarted_pods.as_ref());
         for (key, pod) in model.pods_on(name).filter(|it| it.1.state.active) {
             let Some((bound, owner)) = pod
                 .unstarted_since
@@ -39,20 +40,22 @@ pub fn deletions(model: &Model, jobs: &BTreeMap<String, JobView>) -> Vec<Request
             else {
                 continue;
             };
-            let was_never_seen = bound >= time_of(record.since).as_second() + OUTAGE_BEGUN;
+            // A pod that was bound a moment before the cut looks the same from here, and serves.
+            let was_never_seen = bound >= time_of(record.since).as_second() + OUTAGE_BEGUN
+                || arrived.is_some_and(|uids| !uids.contains(&pod.uid));
             let has_retries = || {
                 jobs.get(&format!("{}/{}", namespace_of(key), owner.name))
                     .is_some_and(|it| it.has_retries)
             };
-            let options = match owner.kind {
-                // Its replicas stand in for each other, so one that did start does no harm.
-                Workload::ReplicaSet => json!({}),
-                Workload::StatefulSet if was_never_seen => json!({"gracePeriodSeconds": 0}),
-                Workload::Job if was_never_seen && has_retries() => {
-                    json!({"gracePeriodSeconds": 0})
-                }
-                _ => continue,
+            let may_go = match owner.kind {
+                Workload::ReplicaSet | Workload::StatefulSet => true,
+                Workload::Job => has_retries(),
+                _ => false,
             };
+            if !(was_never_seen && may_go) {
+                continue;
+            }
+            let options = json!({"gracePeriodSeconds": 0});
             let told = Outcome::Log(format!(
                 "deleted {key}, which was bound to {name} after its cut"
             ));

@@ -87,6 +87,13 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         surveyor,
         &mut peer_port.services,
     );
+    let witness = crate::unstarted::Witness {
+        node_name: credential.node_name().to_owned(),
+        cache: cache.clone(),
+        site: site.status.clone(),
+        settled_uplink: site.gate.settled_uplink(),
+    };
+    witness.offer(&mut peer_port.services);
     threads.pool.adopt(|| peer_port.open())?;
     let parts = images::Parts {
         node_name: credential.node_name().to_owned(),

@@ -245,8 +245,11 @@ impl Driver {
                 let client = self.cloud.client.borrow().clone();
                 let me = self.hub.name().clone();
                 let deadline = self.origin + delegation.not_after.since(Moment::default());
+                let peer = self.peers.get(self.hub.roster(), &delegation.node);
                 self.spawn(async move {
-                    let result = delegate::renew(client, &me, &delegation, deadline).await;
+                    let unstarted = async { peer?.unstarted_pods().await };
+                    let result =
+                        delegate::renew(client, &me, &delegation, deadline, unstarted).await;
                     Some(Input::RenewalEnded(delegation, result))
                 });
             }

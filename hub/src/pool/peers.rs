@@ -6,6 +6,7 @@ use std::sync::Arc;
 use holdfast_core::pool::{Answer, CALL_TIMEOUT, Call, NodeName, RaftMessage, Refusal, Roster};
 use holdfast_core::routing::Bulletin;
 use holdfast_proto::peer::peer_client::PeerClient;
+use holdfast_proto::peer::unstarted_client::UnstartedClient;
 use holdfast_proto::peer::{Question, Report};
 use tokio::sync::Semaphore;
 use tonic::transport::Channel;
@@ -94,6 +95,13 @@ impl Peer {
     pub async fn report(self) -> Option<Report> {
         let reply = self.ask(|mut peer| async move { peer.survey(Question {}).await });
         reply.await.ok()
+    }
+
+    /// `None` if it does not say.
+    pub async fn unstarted_pods(self) -> Option<Vec<String>> {
+        let asking = |channel| async { UnstartedClient::new(channel).list(Question {}).await };
+        let reply = self.link.call(CALL_TIMEOUT, asking).await;
+        reply.ok().map(|it| it.uids)
     }
 
     /// Whether its kubelet answers on `port`.

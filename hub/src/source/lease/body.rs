@@ -1,6 +1,8 @@
 //! Reads and rewrites a Lease, leaving alone all that it does not know.
 
-use holdfast_proto::names::{ALIVE_PEERS, DELEGATED_BY, DELEGATED_RENEW_TIME, HEARS, NO_WITNESS};
+use holdfast_proto::names::{
+    ALIVE_PEERS, DELEGATED_BY, DELEGATED_RENEW_TIME, HEARS, NO_WITNESS, UNSTARTED_PODS,
+};
 use holdfast_wire::accept::Encoding;
 use holdfast_wire::object::{ANNOTATIONS_FIELD, Object};
 use holdfast_wire::protobuf::{self, find, integer, replaced};
@@ -91,6 +93,7 @@ pub(super) fn patch(
     let outdated = [
         DELEGATED_BY,
         DELEGATED_RENEW_TIME,
+        UNSTARTED_PODS,
         NO_WITNESS,
         ALIVE_PEERS,
         HEARS,
