@@ -148,6 +148,7 @@ pub(crate) async fn prepare(
     let tls = mesh::Tls::new(trust.clone(), hub_certificate.clone());
     let mut services = mesh::Services::default();
     let has_spares = watch::Sender::default();
+    let caught_up = crate::settle::caught_up(gate.settled_uplink(), cloud.clone());
     let parts = pool::Parts {
         has_spares: has_spares.subscribe(),
         node_name: settings.node_name.as_str().into(),
@@ -156,7 +157,7 @@ pub(crate) async fn prepare(
         identity,
         cloud: cloud.clone(),
         uplink: upstream.state(),
-        settled_uplink: gate.settled_uplink(),
+        settled_uplink: caught_up.clone(),
     };
     let (status, routing, surveyor) = pool::start(parts, heartbeat, &mut services).await;
     let parts = briefing::Parts {
@@ -165,6 +166,7 @@ pub(crate) async fn prepare(
         trust,
         cloud: cloud.clone(),
         settled_uplink: gate.settled_uplink(),
+        caught_up,
         site: status.clone(),
         knowledge: routing.knowledge.clone(),
         surveyor: surveyor.clone(),

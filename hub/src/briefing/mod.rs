@@ -30,6 +30,8 @@ pub(crate) struct Parts {
     pub(crate) trust: Arc<Trust>,
     pub(crate) cloud: Cloud,
     pub(crate) settled_uplink: watch::Receiver<Uplink>,
+    /// Down for as long as routing needs the peers' registers.
+    pub(crate) caught_up: watch::Receiver<Uplink>,
     pub(crate) site: watch::Receiver<SiteStatus>,
     pub(crate) knowledge: watch::Receiver<Option<Arc<Knowledge>>>,
     pub(crate) surveyor: Surveyor,
@@ -40,7 +42,7 @@ pub(crate) async fn start(parts: Parts, services: &mut Services) -> Briefed {
     let notices = Notices::open(parts.node_name, parts.file, parts.trust).await;
     let (heard, to_verify) = mpsc::channel(1);
     let asker = Asker {
-        settled_uplink: parts.settled_uplink.clone(),
+        settled_uplink: parts.caught_up,
         site: parts.site.clone(),
         knowledge: parts.knowledge,
         surveyor: parts.surveyor,
