@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep};
 
 use crate::cloud::Cloud;
 use crate::supervisor;
@@ -19,67 +19,80 @@ const SHARED_REPLAY: Duration = Duration::from_secs(35);
 /// A hub that starts with its link up has been without it for less than this.
 const NO_OUTAGE: Duration = Duration::from_secs(3);
 
-/// Follows `settled`, but stays down while the watches replay an outage.
-pub(crate) fn caught_up(settled: watch::Receiver<Uplink>, cloud: Cloud) -> watch::Receiver<Uplink> {
-    let (sink, caught_up) = watch::channel(*settled.borrow());
-    let replay = move || match cloud
-        .pool
-        .borrow()
-        .object
-        .as_ref()
-        .and_then(|it| it.spec.shared_watches)
-    {
-        Some(true) => SHARED_REPLAY,
-        _ => REPLAY,
-    };
-    supervisor::essential("catching up", follow(settled, sink, replay));
-    caught_up
+#[derive(Default)]
+struct Replay {
+    down_since: Option<Instant>,
+    back_since: Option<Instant>,
 }
 
-async fn follow(
+impl Replay {
+    /// Whether the endpoint lists are current, if a replay `takes` so long.
+    fn is_over(&mut self, now: Instant, settled: Uplink, takes: Duration) -> bool {
+        if settled != Uplink::Up {
+            self.down_since.get_or_insert(now);
+            self.back_since = None;
+            return false;
+        }
+        let back = *self.back_since.get_or_insert(now);
+        self.down_since
+            .take_if(|down| back - *down < NO_OUTAGE || now - back >= takes);
+        self.down_since.is_none()
+    }
+}
+
+/// Follows `settled`, but stays down while the watches replay an outage.
+pub(crate) fn caught_up(
     mut settled: watch::Receiver<Uplink>,
-    sink: watch::Sender<Uplink>,
-    replay: impl Fn() -> Duration,
-) -> Option<()> {
-    sink.send_replace(*settled.borrow());
-    loop {
-        let down = *settled.wait_for(|it| *it != Uplink::Up).await.ok()?;
-        sink.send_replace(down);
-        let began = Instant::now();
+    cloud: Cloud,
+) -> watch::Receiver<Uplink> {
+    let (sink, caught_up) = watch::channel(*settled.borrow());
+    supervisor::essential("catching up", async move {
+        let mut replay = Replay::default();
         loop {
-            settled.wait_for(|it| *it == Uplink::Up).await.ok()?;
-            let relapse = settled.wait_for(|it| *it != Uplink::Up);
-            if began.elapsed() < NO_OUTAGE || timeout(replay(), relapse).await.is_err() {
-                break;
+            let shares =
+                (cloud.pool.borrow().object.as_ref()).and_then(|it| it.spec.shared_watches);
+            let takes = if shares == Some(true) {
+                SHARED_REPLAY
+            } else {
+                REPLAY
+            };
+            let uplink = *settled.borrow_and_update();
+            let next = match replay.is_over(Instant::now(), uplink, takes) {
+                true => Uplink::Up,
+                false if uplink == Uplink::Up => Uplink::Down,
+                false => uplink,
+            };
+            sink.send_if_modified(|shown| std::mem::replace(shown, next) != next);
+            tokio::select! {
+                Ok(()) = settled.changed() => {}
+                () = sleep(Duration::from_secs(1)), if next != uplink => {}
+                else => return,
             }
         }
-        sink.send_replace(Uplink::Up);
-    }
+    });
+    caught_up
 }
 
 #[cfg(test)]
 mod tests {
-    use tokio::time::sleep;
-
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn it_waits_for_the_replay_of_an_outage_and_not_at_a_start() {
-        let settled = watch::Sender::new(Uplink::Down);
-        let (sink, caught_up) = watch::channel(Uplink::Down);
-        tokio::spawn(follow(settled.subscribe(), sink, || REPLAY));
-        for (uplink, seconds, expected) in [
-            (Uplink::Down, 1, Uplink::Down),
-            (Uplink::Up, 1, Uplink::Up),
-            (Uplink::Down, 60, Uplink::Down),
-            (Uplink::Up, 14, Uplink::Down),
-            (Uplink::Down, 2, Uplink::Down),
-            (Uplink::Up, 14, Uplink::Down),
-            (Uplink::Up, 2, Uplink::Up),
+    #[test]
+    fn it_waits_for_the_replay_of_an_outage_and_not_at_a_start() {
+        let (mut replay, start) = (Replay::default(), Instant::now());
+        for (second, uplink, expected) in [
+            (0, Uplink::Down, false),
+            (1, Uplink::Up, true),
+            (10, Uplink::Down, false),
+            (70, Uplink::Up, false),
+            (84, Uplink::Up, false),
+            (84, Uplink::Down, false),
+            (86, Uplink::Up, false),
+            (100, Uplink::Up, false),
+            (101, Uplink::Up, true),
         ] {
-            settled.send_replace(uplink);
-            sleep(Duration::from_secs(seconds)).await;
-            assert_eq!(*caught_up.borrow(), expected);
+            let now = start + Duration::from_secs(second);
+            assert_eq!(replay.is_over(now, uplink, REPLAY), expected, "{second}");
         }
     }
 }
