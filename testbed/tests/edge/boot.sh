@@ -98,7 +98,7 @@ if [ "$first_boot" ]; then
     cat >containerd.service <<UNIT
 [Service]
 Type=notify
-ExecStart=$testbed/bin/containerd-recent --config $disk/containerd.toml
+ExecStart=$(command -v "$testbed/bin/containerd-recent" || command -v containerd) --config $disk/containerd.toml
 Delegate=yes
 KillMode=process
 UNIT

@@ -26,7 +26,11 @@ impl Machine {
             hub: false,
             ..NodeSpec::new(NODE, "shop")
         };
-        cluster.use_recent_containerd().await?;
+        // Only Debian 12 needs the newer one, and Ubuntu has no mirror to get it from.
+        let version = Command::new("containerd").arg("--version").output().await?;
+        if String::from_utf8_lossy(&version.stdout).contains(" 1.6.") {
+            cluster.use_recent_containerd().await?;
+        }
         cluster.add_nodes(&[spec]).await?;
         // A power cut ends the containers too, which a new containerd would not know.
         cluster.reboot(NODE).await?;
