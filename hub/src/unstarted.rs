@@ -6,10 +6,6 @@ use std::sync::Arc;
 
 use holdfast_proto::peer::unstarted_server::{Unstarted, UnstartedServer};
 use holdfast_proto::peer::{PodUids, Question};
-use holdfast_wire::accept::Encoding;
-use holdfast_wire::convert::convert;
-use holdfast_wire::object::Object;
-use serde_json::Value;
 use tokio::sync::watch;
 use tonic::{Request, Response, Status};
 
@@ -34,14 +30,7 @@ impl Witness {
     fn uids(&self) -> Option<Vec<String>> {
         let (listing, mut uids) = (self.cache.views.pods_on(&self.node_name)?, Vec::new());
         for (_, stored) in listing.members().iter() {
-            let (encoding, bytes) = (listing.representation.encoding, &stored.open()?);
-            let json = convert(
-                &listing.type_meta,
-                Object { encoding, bytes },
-                Encoding::Json,
-            )
-            .ok()?;
-            let pod: Value = serde_json::from_slice(&json.bytes).ok()?;
+            let pod = listing.parse(stored)?;
             if pod["spec"]["nodeName"] == self.node_name && pod["status"]["startTime"].is_null() {
                 uids.push(pod["metadata"]["uid"].as_str()?.to_owned());
             }
@@ -54,7 +43,7 @@ impl Witness {
 impl Unstarted for Witness {
     async fn list(&self, request: Request<Question>) -> Result<Response<PodUids>, Status> {
         let caller = Caller::of(&request)?.node;
-        if !(self.site.borrow().members.iter()).any(|name| name == caller.as_str()) {
+        if !self.site.borrow().has_member(&caller) {
             return Err(Status::permission_denied(
                 "the caller is not a member of this pool",
             ));

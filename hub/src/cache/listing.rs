@@ -3,7 +3,9 @@
 use std::ops::Bound;
 
 use holdfast_wire::Version;
+use holdfast_wire::accept::Encoding;
 use holdfast_wire::accept::{Form, Representation};
+use holdfast_wire::convert::convert;
 use holdfast_wire::field::SelectableField;
 use holdfast_wire::object::{Object, TypeMeta};
 use holdfast_wire::request::Scope;
@@ -56,6 +58,13 @@ impl Listing {
     /// Those whose namespace and name the request selects, in the order of `namespace/name`.
     pub(crate) fn members(&self) -> &[(String, Stored)] {
         &self.members
+    }
+
+    /// A member as JSON, from either encoding.
+    pub(crate) fn parse(&self, stored: &Stored) -> Option<serde_json::Value> {
+        let (encoding, bytes) = (self.representation.encoding, &stored.open()?);
+        let json = convert(&self.type_meta, Object { encoding, bytes }, Encoding::Json).ok()?;
+        serde_json::from_slice(&json.bytes).ok()
     }
 
     /// Whether [`Self::selects`] has to open and parse each member.

@@ -5,10 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdfast_wire::accept::Encoding;
-use holdfast_wire::convert::convert;
-use holdfast_wire::object::Object;
-use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
@@ -171,14 +167,7 @@ fn of_pods(parts: &Parts) -> Option<BTreeMap<String, bool>> {
         .iter()
         .filter(|it| listing.selects(&it.1) == Some(true))
     {
-        let (encoding, bytes) = (listing.representation.encoding, &stored.open()?);
-        let json = convert(
-            &listing.type_meta,
-            Object { encoding, bytes },
-            Encoding::Json,
-        )
-        .ok()?;
-        let pod: Value = serde_json::from_slice(&json.bytes).ok()?;
+        let pod = listing.parse(stored)?;
         if matches!(
             pod["status"]["phase"].as_str(),
             Some("Succeeded" | "Failed")

@@ -39,6 +39,10 @@ pub struct SiteStatus {
 }
 
 impl SiteStatus {
+    pub(crate) fn has_member(&self, node: &NodeName) -> bool {
+        self.members.iter().any(|name| name == node.as_str())
+    }
+
     pub(super) fn of(hub: &PoolHub, now: Moment, delegating_for: Vec<String>) -> Self {
         let Some(roster) = hub.roster() else {
             return Self::default();

@@ -43,8 +43,7 @@ impl Surveyor {
     /// What this hub says of itself, to a member alone.
     pub(super) fn report_to(&self, asker: &NodeName) -> Option<Report> {
         let status = self.status.borrow();
-        let is_member = status.members.iter().any(|name| name == asker.as_str());
-        is_member.then(|| Report {
+        status.has_member(asker).then(|| Report {
             uplink: *self.uplink.borrow() == Uplink::Up,
             kubelet_alive: self.renewals.borrow().is_some_and(|last| last.is_recent()),
             delegating_for: status.delegating_for.clone(),

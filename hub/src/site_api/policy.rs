@@ -89,7 +89,7 @@ fn setting_of(pool: &NodePool) -> Option<Setting> {
 }
 
 fn reach(setting: Option<&Setting>, site: &SiteStatus, asker: &Asker) -> Reach {
-    let is_member = |peer: &NodeName| site.members.iter().any(|name| name == peer.as_str());
+    let is_member = |peer: &NodeName| site.has_member(peer);
     // What an earlier pool has opened is not open to the members of the next.
     let is_open =
         |it: &Setting| it.access == SiteAccess::Pool && site.name.as_ref() == Some(&it.pool);

@@ -95,10 +95,8 @@ struct Answers {
 impl SiteLog for Answers {
     async fn deliver(&self, request: Request<LogMessage>) -> Result<Response<Received>, Status> {
         let (from, sent) = (Caller::of(&request)?.node, request.get_ref());
-        let is_member = |site: &SiteStatus| {
-            site.name.as_ref() == Some(&sent.pool)
-                && site.members.iter().any(|it| it == from.as_str())
-        };
+        let is_member =
+            |site: &SiteStatus| site.name.as_ref() == Some(&sent.pool) && site.has_member(&from);
         if !is_member(&self.site.borrow()) {
             return Err(Status::permission_denied(
                 "the caller is not of this hub's pool",
