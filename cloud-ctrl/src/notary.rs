@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use crate::error::{Failure, cause};
 use crate::signer::Authority;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const SIGNING_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(500);
 /// The least that Kubernetes allows. Hubs ignore expiry, and the API server is never shown it.
 const LIFETIME_SECONDS: i32 = 600;
@@ -68,7 +68,7 @@ impl Notary {
 
 async fn obtain(client: Client, own_authority: Option<String>) -> Seal {
     loop {
-        let attempt = timeout(PATIENCE, apply(&client, own_authority.as_deref())).await;
+        let attempt = timeout(SIGNING_TIMEOUT, apply(&client, own_authority.as_deref())).await;
         match attempt.unwrap_or_else(|late| Err(late.into())) {
             Ok(seal) => return seal,
             Err(error) => tracing::warn!(
@@ -76,7 +76,7 @@ async fn obtain(client: Client, own_authority: Option<String>) -> Seal {
                 cause(error.as_ref())
             ),
         }
-        sleep(PATIENCE).await;
+        sleep(SIGNING_TIMEOUT).await;
     }
 }
 

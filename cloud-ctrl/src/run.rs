@@ -13,7 +13,7 @@ use crate::guard::{Guard, Keeper, WebhookUrl};
 use crate::ipam::Grantor;
 use crate::model::Purpose;
 use crate::signer::{self, Signer};
-use crate::site_leases::Steward;
+use crate::site_leases::SiteLeaseController;
 use crate::standby::Standby;
 use crate::workloads::Workloads;
 use crate::{Connection, Error, listener, site_dns};
@@ -62,7 +62,8 @@ pub async fn run(settings: Settings) -> Result<(), Error> {
     let mut election = Election::new(client.clone(), &namespace, identity);
     let mut engine = Engine::start(&client, Purpose::Run, election.leadership());
     let mut grantor = Grantor::start(&client, election.leadership(), &engine.relists);
-    let mut steward = Steward::start(&client, &namespace, election.leadership(), &engine.relists);
+    let mut steward =
+        SiteLeaseController::start(&client, &namespace, election.leadership(), &engine.relists);
     let mut standby = Standby::start(&client, election.leadership(), &engine.relists);
     let mut workloads = Workloads::start(&client, election.leadership(), &engine.relists);
     let guard = Arc::new(Guard::new(client.clone(), engine.asker.clone()));

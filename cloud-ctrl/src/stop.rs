@@ -14,7 +14,7 @@ use crate::{Connection, Error};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// Longer than a pod's grace period. A pod that outlasts it is on a node that does not answer.
-const PATIENCE: Duration = Duration::from_secs(45);
+const POD_EXIT_TIMEOUT: Duration = Duration::from_secs(45);
 const POLL: Duration = Duration::from_millis(500);
 
 /// Scales a Deployment to zero, and waits for its pods to end.
@@ -49,7 +49,7 @@ pub async fn stop(connection: &Connection, deployment: &str) -> Result<(), Error
             sleep(POLL).await;
         }
     };
-    if timeout(PATIENCE, ended).await.is_err() {
+    if timeout(POD_EXIT_TIMEOUT, ended).await.is_err() {
         tracing::warn!("some pods of {deployment} have not ended; going on unless one leads");
     }
     Ok(())

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 use crate::election::{Election, LEASE_DURATION};
 use crate::engine::Engine;
 use crate::model::{Model, Purpose};
-use crate::site_leases::Steward;
+use crate::site_leases::SiteLeaseController;
 use crate::standby::Standby;
 use crate::workloads::Workloads;
 use crate::{Connection, Error, guard, signer, site_dns};
 
 /// It gives up when what is left has not shrunk for this long. A node that has just returned needs
 /// up to half a minute.
-const PATIENCE: Duration = Duration::from_secs(60);
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Hands every node back to stock Kubernetes, and deletes the objects that the controller made.
 /// It leads while it works, so that no replica writes at the same time.
@@ -45,7 +45,7 @@ pub async fn uninstall(connection: Connection) -> Result<(), Error> {
             .await
             .map_err(Error::Unfinished)?;
         let engine = Engine::start(&client, Purpose::Uninstall, leadership.clone());
-        let steward = Steward::start(
+        let steward = SiteLeaseController::start(
             &client,
             &connection.namespace,
             leadership.clone(),
@@ -69,7 +69,7 @@ pub async fn uninstall(connection: Connection) -> Result<(), Error> {
 
 async fn release(
     mut engine: Engine,
-    mut steward: Steward,
+    mut steward: SiteLeaseController,
     mut standby: Standby,
     mut workloads: Workloads,
 ) -> Result<(), Error> {
@@ -101,7 +101,7 @@ async fn release(
                 (fewest, progressed) = (left.len(), Instant::now());
             }
         }
-        if progressed.elapsed() > PATIENCE {
+        if progressed.elapsed() > STALL_TIMEOUT {
             return Err(Error::Unfinished(example));
         }
     }

@@ -46,6 +46,7 @@ pub mod state_file;
 mod store;
 mod supervisor;
 pub mod systemd;
+mod taint_barrier;
 mod threads;
 mod unstarted;
 pub mod uplink;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
-use crate::mesh::{PassageHandler, Petition};
+use crate::mesh::{PassageHandler, PassageRequest};
 use crate::pool::Surveyor;
 use crate::sharing::Sharing;
 use crate::supervisor;
@@ -54,9 +54,9 @@ pub(crate) fn start(
     );
     let carried = Carried::default();
     let counted = carried.clone();
-    let handler = move |petition| {
+    let handler = move |request| {
         supervisor::short_lived(answer(
-            petition,
+            request,
             upstream.clone(),
             sharing.clone(),
             counted.clone(),
@@ -110,24 +110,24 @@ async fn offer_relays(own: NodeName, upstream: Upstream, mut sharing: Sharing, s
 }
 
 async fn answer(
-    petition: Petition,
+    request: PassageRequest,
     upstream: Upstream,
     mut sharing: Sharing,
     carried: Carried,
 ) -> io::Result<()> {
-    let peer = petition.caller.node.clone();
+    let peer = request.caller.node.clone();
     let Some(ticket) = sharing
         .relays_for(&peer)
         .then(|| carried.admit(&peer))
         .flatten()
     else {
-        return petition.refuse("").await;
+        return request.refuse("").await;
     };
     // On the pods' thread, so that no roll call waits behind a peer's download.
     let (runtime, dialler, wanted) = (
         upstream.as_caller().runtime(),
         upstream.clone(),
-        petition.destination.clone(),
+        request.destination.clone(),
     );
     let opening = {
         let _there = runtime.enter();
@@ -135,9 +135,9 @@ async fn answer(
     };
     let Some(carrier) = opening.await? else {
         let relay = upstream.relay().borrow().clone();
-        return petition.refuse(relay.as_deref().unwrap_or_default()).await;
+        return request.refuse(relay.as_deref().unwrap_or_default()).await;
     };
-    let stream = petition.admit().await?.into_std()?;
+    let stream = request.admit().await?.into_std()?;
     let _there = runtime.enter();
     let stream = TcpStream::from_std(stream)?;
     supervisor::short_lived(async move {

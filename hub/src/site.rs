@@ -10,7 +10,7 @@ use rustls::sign::CertifiedKey;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::cloud::{self, Cloud, Own};
+use crate::cloud::{self, Cloud, NodeClients};
 use crate::config::{CsiSettings, IpamSettings};
 use crate::heartbeat::PoolEnd;
 use crate::identity::{Holder, Keeper, Purpose, Trust};
@@ -21,6 +21,7 @@ use crate::settle::{self, Gate};
 use crate::sharing::Sharing;
 use crate::site_api::Policy;
 use crate::site_log::{self, SiteLeases};
+use crate::taint_barrier::TaintBarrier;
 use crate::uplink::Upstream;
 use crate::{briefing, mesh, pool, readiness, relay, supervisor};
 
@@ -62,7 +63,8 @@ pub struct Site {
     /// The pool's `spec.images`.
     pub(crate) images: watch::Receiver<Option<Vec<String>>>,
     /// Takes whether the node would survive a reboot without the cloud.
-    pub(crate) offline_readiness: watch::Sender<readiness::Wish>,
+    pub(crate) offline_readiness: watch::Sender<readiness::ConditionUpdate>,
+    pub(crate) taint_barrier: TaintBarrier,
     pub(crate) carried: relay::Carried,
     /// Takes whether the node has spare pods.
     pub(crate) has_spares: watch::Sender<bool>,
@@ -136,14 +138,20 @@ pub(crate) async fn prepare(
         (identity.certificate.clone(), identity.wait.clone());
     let cloud = Cloud::start(&settings.node_name, &upstream, hub_certificate.clone());
     let (settling, gate) = settle::Driver::open(settings.state_dir.join("outage")).await;
-    let own = Own {
+    let clients = NodeClients {
         name: settings.node_name.clone(),
         cloud: cloud.clone(),
         upstream: upstream.clone(),
         settled_uplink: gate.settled_uplink(),
     };
-    let addresses = ipam::start(own.clone(), &settings.state_dir, &settings.ipam);
-    let offline_readiness = readiness::start(own, settings.csi, addresses.clone());
+    let addresses = ipam::start(clients.clone(), &settings.state_dir, &settings.ipam);
+    let taint_barrier = TaintBarrier::default();
+    let offline_readiness = readiness::start(
+        clients,
+        settings.csi,
+        addresses.clone(),
+        taint_barrier.clone(),
+    );
 
     let tls = mesh::Tls::new(trust.clone(), hub_certificate.clone());
     let mut services = mesh::Services::default();
@@ -221,6 +229,7 @@ pub(crate) async fn prepare(
         sharing,
         images,
         offline_readiness,
+        taint_barrier,
         carried,
         has_spares,
     };

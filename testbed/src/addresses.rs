@@ -35,9 +35,9 @@ pub(crate) fn uplink(host: u16) -> Ipv4Addr {
     Ipv4Addr::from(u32::from(Ipv4Addr::new(10, 0, 0, 4)) + 4 * u32::from(host))
 }
 
-pub(crate) fn lan(site: u16, seat: u8) -> Ipv4Addr {
+pub(crate) fn lan(site: u16, host: u8) -> Ipv4Addr {
     let [high, low] = site.to_be_bytes();
-    Ipv4Addr::new(10, 32 + high, low, seat)
+    Ipv4Addr::new(10, 32 + high, low, host)
 }
 
 pub(crate) fn pods(host: u16) -> Ipv4Net {

@@ -18,7 +18,7 @@ use serde_json::Value;
 const SOCKET: &str = "control.sock";
 const MAX_REQUEST: u64 = 1 << 20;
 const MAX_FILES: usize = 8;
-const PATIENCE: Duration = Duration::from_secs(120);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A successful reply.
 #[derive(Default)]
@@ -87,7 +87,7 @@ fn answer<R: DeserializeOwned>(
     mut stream: UnixStream,
     handle: impl Fn(R) -> Result<Reply>,
 ) -> Result<()> {
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
     let mut request = Vec::new();
     (&stream).take(MAX_REQUEST).read_to_end(&mut request)?;
     let reply = serde_json::from_slice(&request)
@@ -111,7 +111,7 @@ fn answer<R: DeserializeOwned>(
 /// Calls the server of `folder`, and blocks until it answers.
 pub(crate) fn call(folder: &Path, request: &impl Serialize) -> Result<Reply> {
     let mut stream = at_socket(folder, |path| UnixStream::connect(path)).map_err(NoAnswer)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
     stream
         .write_all(&serde_json::to_vec(request)?)
         .map_err(NoAnswer)?;

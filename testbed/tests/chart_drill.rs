@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::{EvictParams, PostParams};
 
-const PATIENCE: Duration = Duration::from_secs(180);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(180);
 const IMAGE: &str = "holdfast.local/holdfast-ctrl";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -58,7 +58,7 @@ impl Operator {
     async fn expect(&self, script: &str, wanted: &str) -> Result<()> {
         wait::until(
             &format!("`{script}` to say {wanted:?}"),
-            PATIENCE,
+            WAIT_TIMEOUT,
             || async {
                 let said = self.run(script).await?;
                 ensure!(said == wanted, "it says {said:?}");
@@ -84,7 +84,7 @@ impl Operator {
     }
 
     async fn expect_inventory(&self, before: &BTreeSet<String>) -> Result<()> {
-        wait::until("the cluster to be as it was", PATIENCE, || async {
+        wait::until("the cluster to be as it was", WAIT_TIMEOUT, || async {
             let now = self.inventory().await?;
             let changed: Vec<_> = now.symmetric_difference(before).collect();
             ensure!(changed.is_empty(), "these differ: {changed:?}");

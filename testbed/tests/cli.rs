@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 const TESTBED: &str = env!("CARGO_BIN_EXE_holdfast-testbed");
-const PATIENCE: Duration = Duration::from_secs(180);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(180);
 const NOBODY: u32 = 65534;
 
 /// A folder for a testbed, which is taken down however the test ends.
@@ -91,7 +91,7 @@ impl Bench {
     async fn until_printed(&self, host: &str, script: &str, expected: &str) -> Result<()> {
         wait::until(
             &format!("`{script}` on {host} to print {expected:?}"),
-            PATIENCE,
+            WAIT_TIMEOUT,
             || async {
                 let printed = self.run("exec", &[host, "--", "sh", "-c", script]).await?;
                 ensure!(printed.trim() == expected, "it printed {printed:?}");
@@ -141,7 +141,7 @@ fn processes(words: &[&str]) -> Result<Vec<Pid>> {
 
 /// A dying process loses its command line a moment before its lock on the testbed's folder.
 async fn until_dead(testbed: &Path) -> Result<()> {
-    wait::until("every process to end", PATIENCE, || async {
+    wait::until("every process to end", WAIT_TIMEOUT, || async {
         fs::File::open(testbed.join("testbed.json"))?.try_lock()?;
         Ok(processes(&[&testbed.to_string_lossy()])?
             .is_empty()
@@ -159,7 +159,7 @@ async fn under_way(mut command: Command, folder: &Path) -> Result<(Child, Pid)> 
         .kill_on_drop(true)
         .spawn()?;
     let pid = Pid::from_raw(child.id().context("it has ended")?.try_into()?);
-    wait::until("the API server to start", PATIENCE, || async {
+    wait::until("the API server to start", WAIT_TIMEOUT, || async {
         Ok(processes(&[&folder.to_string_lossy(), "kube-apiserver"])?.pop())
     })
     .await?;

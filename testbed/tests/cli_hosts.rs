@@ -14,7 +14,7 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a link must say nothing to count as silent.
 const SILENCE: Duration = Duration::from_secs(4);
 
@@ -43,9 +43,11 @@ async fn site(site: &str, hosts: usize) -> Result<(&'static Cluster, Vec<String>
 }
 
 async fn reaches(cluster: &Cluster, host: &str, address: SocketAddr) -> Result<()> {
-    wait::until(&format!("{host} to reach {address}"), PATIENCE, || async {
-        Ok(Some(cluster.connect(host, address).await?))
-    })
+    wait::until(
+        &format!("{host} to reach {address}"),
+        WAIT_TIMEOUT,
+        || async { Ok(Some(cluster.connect(host, address).await?)) },
+    )
     .await
     .map(drop)
 }
@@ -201,7 +203,7 @@ async fn a_process_can_be_frozen_killed_and_started() -> Result<()> {
         anyhow::Ok(String::from_utf8(output.stdout)?.trim().to_owned())
     };
     cluster.freeze(CLOUD, Process::Scheduler).await?;
-    wait::until("the scheduler to stop", PATIENCE, || async {
+    wait::until("the scheduler to stop", WAIT_TIMEOUT, || async {
         Ok((state().await? == "T").then_some(()))
     })
     .await?;

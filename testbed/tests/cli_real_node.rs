@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use holdfast_testbed::{CLOUD, Cluster, Kubelet, NodeSpec, Options, wait};
 
-const PATIENCE: Duration = Duration::from_secs(180);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(180);
 
 const WORKLOAD: &str = r#"
 apiVersion: v1
@@ -36,7 +36,7 @@ spec:
 async fn output(cluster: &Cluster, host: &str, script: &str) -> Result<String> {
     wait::until(
         &format!("`{script}` to work on {host}"),
-        PATIENCE,
+        WAIT_TIMEOUT,
         || async {
             let output = cluster
                 .command(host, "sh")

@@ -17,7 +17,7 @@ use tokio_rustls::TlsConnector;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// These tests are about what the hub accepts, so their own end accepts anything.
@@ -136,7 +136,7 @@ async fn until_status(
     what: &str,
     holds: impl Fn(&serde_json::Value) -> bool,
 ) -> Result<()> {
-    wait::until(what, PATIENCE, || async {
+    wait::until(what, WAIT_TIMEOUT, || async {
         Ok(holds(&cluster.hub_status(node).await?["pool"]).then_some(()))
     })
     .await
@@ -216,7 +216,7 @@ async fn a_pool_outlives_its_certificates_offline_and_renews_them_afterwards() -
     cluster.wait_until_pooled("c").await?;
     let identity = || std::fs::read(cluster.hub_state_dir("c-1").join("certificates/identity"));
     let first = identity()?;
-    wait::until("a renewal in good time", PATIENCE, || async {
+    wait::until("a renewal in good time", WAIT_TIMEOUT, || async {
         Ok((identity()? != first).then_some(()))
     })
     .await?;

@@ -26,7 +26,7 @@ use crate::reconcile::{Request, status_patch};
 
 const PAUSE: Duration = Duration::from_millis(400);
 
-pub struct Steward {
+pub struct SiteLeaseController {
     home: String,
     leadership: Leadership,
     namespaces: Mirror<Marks>,
@@ -38,7 +38,7 @@ pub struct Steward {
     next_pass: Instant,
 }
 
-impl Steward {
+impl SiteLeaseController {
     /// `home` is the controller's own namespace.
     pub fn start(client: &Client, home: &str, leadership: Leadership, relists: &Relists) -> Self {
         let not_of_nodes =

@@ -20,7 +20,7 @@ const DISKS: [&str; 7] = [
     "vsphereVolume",
 ];
 
-pub struct Commission {
+pub struct SpareRequest {
     pub namespace: String,
     /// The Deployment's name and UID.
     pub owner: (String, String),
@@ -47,7 +47,7 @@ impl From<kube::Error> for Failure {
 }
 
 /// Objects stay JSON, so that a field of a later Kubernetes is copied too.
-pub async fn make(client: &Client, job: &Commission) -> Result<(), Failure> {
+pub async fn make(client: &Client, job: &SpareRequest) -> Result<(), Failure> {
     let namespace = &job.namespace;
     let revision = Some(&job.order.revision)
         .filter(|it| is_name(it))
@@ -156,7 +156,7 @@ async fn check_portable(client: &Client, namespace: &str, spec: &Value) -> Resul
 /// It keeps the pod's labels, so Services and NetworkPolicies take it for one of the Deployment's.
 /// With the Deployment itself as its controller, no ReplicaSet counts it, and a disruption budget
 /// expects no more pods than before.
-fn copy(job: &Commission, template: &Value) -> Value {
+fn copy(job: &SpareRequest, template: &Value) -> Value {
     let (order, (name, uid)) = (&job.order, &job.owner);
     let record = SpareRecord::new(
         order.revision.clone(),

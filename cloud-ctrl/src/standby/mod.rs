@@ -19,7 +19,7 @@ use kube::runtime::watcher::Config;
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use self::making::{Commission, Failure};
+use self::making::{Failure, SpareRequest};
 use self::survey::{Cluster, Site, Subject};
 use self::views::{DeploymentView, Labels, SpareView, Unplaced};
 use crate::dispatch::Lane;
@@ -55,7 +55,7 @@ pub struct Standby {
 /// Makes spares side by side.
 struct Maker {
     client: Client,
-    running: JoinSet<(Commission, Result<(), Failure>)>,
+    running: JoinSet<(SpareRequest, Result<(), Failure>)>,
     /// Until when nothing is made, by the Deployment's UID and the pool.
     pauses: BTreeMap<(String, String), Instant>,
     /// By the Deployment's UID, with when to try again.
@@ -193,7 +193,7 @@ impl Maker {
                 .get(..LONGEST_PREFIX)
                 .unwrap_or(name)
                 .trim_end_matches('.');
-            let job = Commission {
+            let job = SpareRequest {
                 namespace: namespace.to_owned(),
                 owner: (name.to_owned(), slot.0.clone()),
                 pool: slot.1.clone(),

@@ -28,12 +28,12 @@ pub fn decode(status: &NodePoolStatus) -> Option<Vec<DeafPair<'_>>> {
 
 /// `members` are sorted, each with whether it is given up. Those do not count for the state.
 pub fn encode<'a>(members: &[(&str, bool)], pairs: impl Iterator<Item = DeafPair<'a>>) -> Mesh {
-    let seat = |name: &str| members.binary_search_by(|(it, _)| (*it).cmp(name)).ok();
+    let index_of = |name: &str| members.binary_search_by(|(it, _)| (*it).cmp(name)).ok();
     let (mut rows, mut broken) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
     let mut state = MeshState::Whole;
     for (witness, node, why) in pairs {
         let sign = SIGNS.iter().find(|(it, _)| *it == why);
-        let Some(((by, of), (_, sign))) = seat(witness).zip(seat(node)).zip(sign) else {
+        let Some(((by, of), (_, sign))) = index_of(witness).zip(index_of(node)).zip(sign) else {
             continue;
         };
         rows.entry(node)

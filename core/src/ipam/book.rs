@@ -41,7 +41,7 @@ pub struct Attachment {
 /// An address with what a pod needs to use it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Lease {
+pub struct IpConfig {
     /// The address.
     pub address: IpAddr,
     /// The length of its subnet's prefix.
@@ -91,12 +91,13 @@ pub(super) struct Assignment {
     /// The sandbox is gone, and the addresses are kept for the pod's next one.
     pub(super) stopped: bool,
     pub(super) pool: String,
-    pub(super) leases: Vec<Lease>,
+    #[serde(rename = "leases")]
+    pub(super) ip_configs: Vec<IpConfig>,
 }
 
 impl Assignment {
     pub(super) fn addresses(&self) -> impl Iterator<Item = IpAddr> {
-        self.leases.iter().map(|lease| lease.address)
+        self.ip_configs.iter().map(|ip_config| ip_config.address)
     }
 
     pub(super) fn is_of(&self, pod: &Pod) -> bool {
@@ -145,11 +146,11 @@ impl Book {
     }
 
     /// The addresses that a new pod may have.
-    pub(super) fn warm(&self) -> impl DoubleEndedIterator<Item = Lease> {
-        self.idle().filter_map(|address| self.lease(address))
+    pub(super) fn warm(&self) -> impl DoubleEndedIterator<Item = IpConfig> {
+        self.idle().filter_map(|address| self.ip_config(address))
     }
 
-    pub(super) fn lease(&self, address: IpAddr) -> Option<Lease> {
-        self.settings.as_ref()?.ranges.lease(address)
+    pub(super) fn ip_config(&self, address: IpAddr) -> Option<IpConfig> {
+        self.settings.as_ref()?.ranges.ip_config(address)
     }
 }

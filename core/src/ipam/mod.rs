@@ -14,10 +14,15 @@ mod targets;
 mod tests;
 mod warm_pool;
 
-pub use book::{Attachment, Book, Lease, Pod};
+pub use book::{Attachment, Book, IpConfig, Pod};
 pub use family::{Family, PerFamily};
 pub use grantor::{Member, Plan, Snapshot, Write, plan};
 pub use record::{Grant, Record, Report};
 pub use settings::{InvalidSetting, Ranges, Settings};
 pub use targets::{Counts, Targets};
-pub use warm_pool::{AddRequest, PodFate, Refusal, Supply, WarmPool};
+pub use warm_pool::{AddRequest, PodLifecycle, Refusal, Supply, WarmPool};
+
+/// The former name of [`IpConfig`].
+pub type Lease = IpConfig;
+/// The former name of [`PodLifecycle`].
+pub use PodLifecycle as PodFate;

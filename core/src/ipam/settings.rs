@@ -7,7 +7,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{Family, Lease, Targets};
+use super::{Family, IpConfig, Targets};
 
 /// What a pool says about its nodes' addresses.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,28 +85,30 @@ impl Ranges {
 
     /// Whether a pod may have `address`.
     pub fn contains(&self, address: IpAddr) -> bool {
-        self.lease(address).is_some()
+        self.ip_config(address).is_some()
     }
 
     /// How a pod's interface is set up with `address`, if a pod may have it.
-    pub(super) fn lease(&self, address: IpAddr) -> Option<Lease> {
+    pub(super) fn ip_config(&self, address: IpAddr) -> Option<IpConfig> {
         let subnet = self.subnets.iter().find(|it| it.has_host(address))?;
-        let lease = Lease {
+        let ip_config = IpConfig {
             address,
             prefix_length: subnet.network.prefix_len(),
             gateway: subnet.gateway,
         };
-        self.reserved_through(address).is_none().then_some(lease)
+        self.reserved_through(address)
+            .is_none()
+            .then_some(ip_config)
     }
 
     /// The same for an excluded address, which is the operator's to give out.
-    pub(super) fn static_lease(&self, address: IpAddr) -> Option<Lease> {
+    pub(super) fn static_ip_config(&self, address: IpAddr) -> Option<IpConfig> {
         let without_exclusions = Self {
             subnets: self.subnets.clone(),
             excluded: Vec::new(),
         };
         without_exclusions
-            .lease(address)
+            .ip_config(address)
             .filter(|_| !self.contains(address))
     }
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::brake::{Brake, Site};
+use super::history::NodeHistory;
 use super::mesh::Mesh;
-use super::trail::Trail;
 use super::witness::time_to_delegate;
 use super::{DeafPair, HubSign, NodeFacts, PoolRules, Renewal, Renewer, Ruling, Verdict};
 use crate::Moment;
@@ -18,7 +18,7 @@ use crate::Moment;
 /// [`Self::handle_tick`] among them.
 #[derive(Debug, Default)]
 pub struct Judge {
-    trails: BTreeMap<String, Trail>,
+    histories: BTreeMap<String, NodeHistory>,
     members: BTreeMap<String, BTreeSet<String>>,
     rules: BTreeMap<String, PoolRules>,
     settles: BTreeMap<String, Duration>,
@@ -64,7 +64,10 @@ impl Judge {
 
     /// A node appeared or changed.
     pub fn handle_node(&mut self, now: Moment, node: &str, facts: NodeFacts) {
-        let known = self.trails.get(node).and_then(|trail| trail.facts.as_ref());
+        let known = self
+            .histories
+            .get(node)
+            .and_then(|history| history.facts.as_ref());
         let has_moved = known.is_some_and(|known| known.pool != facts.pool);
         if has_moved {
             self.leave_pool(node);
@@ -80,36 +83,37 @@ impl Judge {
             let members = self.members.entry(pool.clone()).or_default();
             members.insert(node.to_owned());
         }
-        self.trail(now, node).handle_facts(now, facts);
+        self.history(now, node).handle_facts(now, facts);
     }
 
     /// A node is gone.
     pub fn handle_node_removed(&mut self, node: &str) {
         self.leave_pool(node);
-        self.trails.remove(node);
+        self.histories.remove(node);
     }
 
     /// A list showed a renewal that had not been seen. Its age is unknown, so it proves nothing.
     pub fn handle_lease_listed(&mut self, now: Moment, node: &str, renewal: &Renewal) {
-        self.trail(now, node).handle_listed(now, renewal);
+        self.history(now, node).handle_listed(now, renewal);
     }
 
     /// What a node's own renewal shows of its hub. Call it just before [`Self::handle_renewal`].
     pub fn handle_hub_sign(&mut self, now: Moment, node: &str, sign: &HubSign) {
-        if let Some(trail) = self.trails.get(node)
-            && let Some(pool) = trail.pool()
+        if let Some(history) = self.histories.get(node)
+            && let Some(pool) = history.pool()
             && let Some((mesh, members)) = self.meshes.get_mut(pool).zip(self.members.get(pool))
         {
-            let liveness = |peer: &str| Some(self.trails.get(peer)?.liveness(now, trail.interval));
+            let liveness =
+                |peer: &str| Some(self.histories.get(peer)?.liveness(now, history.interval));
             mesh.handle_sign(now, (node, members), sign, liveness);
         }
     }
 
     /// The watch showed a lease's `renewTime` change, be it by this controller's own write.
     pub fn handle_renewal(&mut self, now: Moment, node: &str, renewal: &Renewal) {
-        let pool = self.trails.get(node).and_then(Trail::pool);
+        let pool = self.histories.get(node).and_then(NodeHistory::pool);
         let settle = pool.and_then(|pool| self.settles.get(pool)).copied();
-        self.trail(now, node)
+        self.history(now, node)
             .handle_renewal(now, renewal, settle.unwrap_or_default());
         if let Renewer::Own { alive_peers, .. } = &renewal.by {
             self.hear_witness(now, node, alive_peers);
@@ -119,15 +123,15 @@ impl Judge {
     /// A pod on the node is ready again, after a controller had made it unready. On a node that
     /// has been given up, only its kubelet does that.
     pub fn handle_pod_revived(&mut self, now: Moment, node: &str) {
-        if let Some(trail) = self.trails.get_mut(node) {
-            trail.handle_kubelet_write(now);
+        if let Some(history) = self.histories.get_mut(node) {
+            history.handle_kubelet_write(now);
         }
     }
 
     /// A lease is gone.
     pub fn handle_lease_removed(&mut self, now: Moment, node: &str) {
-        match self.trails.get_mut(node) {
-            Some(trail) if trail.facts.is_some() => trail.handle_lease_removed(now),
+        match self.histories.get_mut(node) {
+            Some(history) if history.facts.is_some() => history.handle_lease_removed(now),
             _ => self.handle_node_removed(node),
         }
     }
@@ -135,26 +139,26 @@ impl Judge {
     /// The watch on leases broke, or the API server did not answer, so renewals may have been
     /// missed or could not be made.
     pub fn handle_gap(&mut self, now: Moment) {
-        for trail in self.trails.values_mut() {
-            trail.handle_gap(now);
+        for history in self.histories.values_mut() {
+            history.handle_gap(now);
         }
     }
 
     /// Time has passed. [`Self::poll_renewals`] does this too.
     pub fn handle_tick(&mut self, now: Moment) {
-        for trail in self.trails.values_mut() {
-            trail.drop_stale_finding(now);
+        for history in self.histories.values_mut() {
+            history.drop_stale_finding(now);
         }
-        let dark_since = |node: &String| self.trails.get(node)?.dark_since(now);
+        let dark_since = |node: &String| self.histories.get(node)?.dark_since(now);
         let pools = self.members.iter().map(|(pool, members)| {
             let last_to_go = (members.iter()).try_fold(Moment::default(), |last, it| {
                 Some(last.max(dark_since(it)?))
             });
             (Site::Pool(pool), last_to_go)
         });
-        let lone = (self.trails.iter())
-            .filter(|(_, trail)| trail.pool().is_none() && self.is_managed(trail))
-            .map(|(node, trail)| (Site::Lone(node), trail.dark_since(now)));
+        let lone = (self.histories.iter())
+            .filter(|(_, history)| history.pool().is_none() && self.is_managed(history))
+            .map(|(node, history)| (Site::Lone(node), history.dark_since(now)));
         let sites = Vec::from_iter(pools.chain(lone));
         self.brake.handle_sites(now, &sites);
     }
@@ -164,50 +168,51 @@ impl Judge {
     /// waited longest come first, since the API server may not take them all.
     pub fn poll_renewals(&mut self, now: Moment) -> Vec<String> {
         self.handle_tick(now);
-        let due = self.trails.iter().filter(|(node, trail)| {
-            trail.is_renewal_due(now)
-                && self.is_managed(trail)
-                && !matches!(self.verdict(now, node, trail), Some(Verdict::Lost(_)))
+        let due = self.histories.iter().filter(|(node, history)| {
+            history.is_renewal_due(now)
+                && self.is_managed(history)
+                && !matches!(self.verdict(now, node, history), Some(Verdict::Lost(_)))
         });
         let mut due: Vec<_> = due.collect();
-        due.sort_by_key(|(_, trail)| trail.last_renewed);
+        due.sort_by_key(|(_, history)| history.last_renewed);
         let due: Vec<String> = due.into_iter().map(|(node, _)| node.clone()).collect();
         for node in &due {
-            self.trail(now, node).handle_renewal_attempt(now);
+            self.history(now, node).handle_renewal_attempt(now);
         }
         due
     }
 
     /// The ruling on a node; `None` if the node is unknown.
     pub fn ruling(&self, now: Moment, node: &str) -> Option<Ruling> {
-        let trail = self.trails.get(node)?;
+        let history = self.histories.get(node)?;
         Some(Ruling {
-            verdict: self.verdict(now, node, trail)?,
-            away_since: trail.away_since(),
+            verdict: self.verdict(now, node, history)?,
+            away_since: history.away_since(),
         })
     }
 
     /// Whether only the brake keeps a node from being lost.
     pub fn is_braked(&self, now: Moment, node: &str) -> bool {
-        self.trails.get(node).is_some_and(|trail| {
-            self.brake.spares(site_of(node, trail))
-                && (self.unbraked(now, node, trail)).is_some_and(|it| trail.braked(it).is_some())
+        self.histories.get(node).is_some_and(|history| {
+            self.brake.spares(site_of(node, history))
+                && (self.unbraked(now, node, history))
+                    .is_some_and(|it| history.braked(it).is_some())
         })
     }
 
     /// Whether the stock controller would be wrong to give a node up: its lease is being kept
     /// fresh, or the cloud itself has just been away.
     pub fn vouches_for(&self, now: Moment, node: &str) -> bool {
-        self.trails.get(node).is_some_and(|trail| {
-            self.is_managed(trail)
-                && trail.is_looked_after(now)
-                && !matches!(self.verdict(now, node, trail), Some(Verdict::Lost(_)))
+        self.histories.get(node).is_some_and(|history| {
+            self.is_managed(history)
+                && history.is_looked_after(now)
+                && !matches!(self.verdict(now, node, history), Some(Verdict::Lost(_)))
         })
     }
 
     /// Whether a node's lease should have the probe that [`HubSign`] describes.
     pub fn wants_probe(&self, now: Moment, node: &str) -> bool {
-        let pool = self.trails.get(node).and_then(Trail::pool);
+        let pool = self.histories.get(node).and_then(NodeHistory::pool);
         (pool.and_then(|pool| self.meshes.get(pool))).is_some_and(|it| it.wants_probe(now, node))
     }
 
@@ -225,40 +230,43 @@ impl Judge {
         mesh.is_none_or(|(mesh, members)| mesh.would_hear(witness, node, members))
     }
 
-    fn is_managed(&self, trail: &Trail) -> bool {
-        let facts = trail.facts.as_ref();
+    fn is_managed(&self, history: &NodeHistory) -> bool {
+        let facts = history.facts.as_ref();
         facts.is_some_and(|facts| facts.pool.is_some() || facts.autonomy != super::Autonomy::None)
     }
 
-    fn verdict(&self, now: Moment, node: &str, trail: &Trail) -> Option<Verdict> {
-        let verdict = self.unbraked(now, node, trail)?;
-        let hold = trail.braked(verdict).filter(|_| {
-            let rules = trail.pool().and_then(|pool| self.rules.get(pool)).copied();
-            self.brake.spares(site_of(node, trail))
-                || trail.was_found_overdue(now, rules.unwrap_or_default())
+    fn verdict(&self, now: Moment, node: &str, history: &NodeHistory) -> Option<Verdict> {
+        let verdict = self.unbraked(now, node, history)?;
+        let hold = history.braked(verdict).filter(|_| {
+            let rules = history
+                .pool()
+                .and_then(|pool| self.rules.get(pool))
+                .copied();
+            self.brake.spares(site_of(node, history))
+                || history.was_found_overdue(now, rules.unwrap_or_default())
         });
         Some(hold.map_or(verdict, Verdict::Held))
     }
 
-    fn unbraked(&self, now: Moment, node: &str, trail: &Trail) -> Option<Verdict> {
-        let pool = trail.pool();
+    fn unbraked(&self, now: Moment, node: &str, history: &NodeHistory) -> Option<Verdict> {
+        let pool = history.pool();
         let rules = pool.map(|pool| self.rules.get(pool).copied().unwrap_or_default());
-        let verdict = trail.verdict(now, rules, || {
+        let verdict = history.verdict(now, rules, || {
             let members = pool.and_then(|pool| self.members.get(pool));
             members.into_iter().flatten().any(|name| {
-                (self.trails.get(name)).is_some_and(|peer| peer.run.is_open(now, peer.interval))
+                (self.histories.get(name)).is_some_and(|peer| peer.run.is_open(now, peer.interval))
                     && pool.is_some_and(|pool| self.would_hear(pool, name, node))
             })
         });
         verdict.map(|verdict| match verdict {
             // Else the controller and the kubelet would undo each other's writes until it renews.
-            Verdict::Lost(_) if trail.is_stirring(now) => Verdict::Undecided,
+            Verdict::Lost(_) if history.is_stirring(now) => Verdict::Undecided,
             verdict => verdict,
         })
     }
 
     fn hear_witness(&mut self, now: Moment, witness: &str, alive_peers: &[String]) {
-        let Some(pool) = self.trails.get(witness).and_then(Trail::pool) else {
+        let Some(pool) = self.histories.get(witness).and_then(NodeHistory::pool) else {
             return;
         };
         let pool = pool.to_owned();
@@ -266,13 +274,13 @@ impl Judge {
             return;
         };
         for peer in alive_peers.iter().filter(|peer| members.contains(*peer)) {
-            if let Some(trail) = self.trails.get_mut(peer) {
-                trail.handle_named_alive(now);
+            if let Some(history) = self.histories.get_mut(peer) {
+                history.handle_named_alive(now);
             }
         }
         for peer in members {
             let heard = (self.meshes.get(&pool)).and_then(|mesh| mesh.hears_since(witness, peer));
-            let both = self.trails.get(witness).zip(self.trails.get(peer));
+            let both = self.histories.get(witness).zip(self.histories.get(peer));
             let outlasted = both.is_some_and(|(witness, peer)| {
                 let span = time_to_delegate(witness.interval.max(peer.interval));
                 let silent_since = peer.last_life.max(heard.unwrap_or_default());
@@ -280,20 +288,20 @@ impl Judge {
             });
             if outlasted
                 && self.would_hear(&pool, witness, peer)
-                && let Some(trail) = self.trails.get_mut(peer)
+                && let Some(history) = self.histories.get_mut(peer)
             {
-                trail.convict(now);
+                history.convict(now);
             }
         }
     }
 
-    fn trail(&mut self, now: Moment, node: &str) -> &mut Trail {
-        let entry = self.trails.entry(node.to_owned());
-        entry.or_insert_with(|| Trail::new(now))
+    fn history(&mut self, now: Moment, node: &str) -> &mut NodeHistory {
+        let entry = self.histories.entry(node.to_owned());
+        entry.or_insert_with(|| NodeHistory::new(now))
     }
 
     fn leave_pool(&mut self, node: &str) {
-        if let Some(pool) = self.trails.get(node).and_then(Trail::pool)
+        if let Some(pool) = self.histories.get(node).and_then(NodeHistory::pool)
             && let Some(members) = self.members.get_mut(pool)
         {
             if let Some(mesh) = self.meshes.get_mut(pool) {
@@ -307,6 +315,6 @@ impl Judge {
     }
 }
 
-fn site_of<'a>(node: &'a str, trail: &'a Trail) -> Site<'a> {
-    trail.pool().map_or(Site::Lone(node), Site::Pool)
+fn site_of<'a>(node: &'a str, history: &'a NodeHistory) -> Site<'a> {
+    history.pool().map_or(Site::Lone(node), Site::Pool)
 }

@@ -59,7 +59,7 @@ enum Hub {
 }
 
 #[derive(Debug, Default)]
-struct Ear {
+struct Listener {
     hub: Hub,
     deaf_to: BTreeMap<String, Deafness>,
     /// When it ceased to be deaf to a member, for [`NEWS_LASTS`].
@@ -68,7 +68,7 @@ struct Ear {
 
 #[derive(Debug, Default)]
 pub(super) struct Mesh {
-    ears: BTreeMap<String, Ear>,
+    ears: BTreeMap<String, Listener>,
 }
 
 impl Mesh {
@@ -77,7 +77,7 @@ impl Mesh {
         members: impl IntoIterator<Item = &'a str>,
         deaf: impl IntoIterator<Item = DeafPair<'a>>,
     ) -> Self {
-        let ear = |name: &str| (name.to_owned(), Ear::default());
+        let ear = |name: &str| (name.to_owned(), Listener::default());
         let mut mesh = Self {
             ears: members.into_iter().map(ear).collect(),
         };
@@ -91,7 +91,7 @@ impl Mesh {
         if self.ears.contains_key(node) {
             return;
         }
-        let mut newcomer = Ear::default();
+        let mut newcomer = Listener::default();
         for (name, ear) in &mut self.ears {
             ear.deaf_to.insert(node.to_owned(), Deafness::NotYet);
             newcomer.deaf_to.insert(name.clone(), Deafness::NotYet);
@@ -136,8 +136,8 @@ impl Mesh {
                 .for_each(|name| self.leave(name));
         }
         let is_mute = self.is_mute(node);
-        for (seat, peer) in members.iter().enumerate().filter(|(_, it)| *it != node) {
-            let mark = marks.and_then(|it| it.get(seat));
+        for (index, peer) in members.iter().enumerate().filter(|(_, it)| *it != node) {
+            let mark = marks.and_then(|it| it.get(index));
             let (hears, shown) = (Ok(now), Err(Deafness::Shown));
             // For a peer that does not speak for itself, what holds one way is taken to hold both.
             match mark {

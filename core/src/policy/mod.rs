@@ -6,6 +6,7 @@
 
 mod brake;
 mod facts;
+mod history;
 mod judge;
 mod mesh;
 mod objects;
@@ -16,7 +17,6 @@ mod taints;
 #[cfg(test)]
 mod tests;
 mod tolerations;
-mod trail;
 mod verdict;
 mod voters;
 mod witness;

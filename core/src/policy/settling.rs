@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::witness::patience;
+use super::witness::overdue_after;
 use crate::Moment;
 
 /// How long a returning link must hold, unless the pool says otherwise.
@@ -103,7 +103,7 @@ impl Settling {
 
     /// The controller steps in for a lease that is overdue, and no hold begins sooner.
     fn begin_if_overdue(&mut self, now: Moment) {
-        if self.up_since.is_none() && now.since(self.renewed) >= patience(self.interval) {
+        if self.up_since.is_none() && now.since(self.renewed) >= overdue_after(self.interval) {
             self.outage.get_or_insert_default();
         }
     }
@@ -113,7 +113,7 @@ impl Settling {
     fn has_held(&self, now: Moment, settle: Duration) -> bool {
         self.up_since.is_some_and(|since| {
             let due = since + settle;
-            self.renewed >= due || now >= due + patience(self.interval)
+            self.renewed >= due || now >= due + overdue_after(self.interval)
         })
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::Moment;
 
 /// A lease is overdue once nobody has renewed it for this long.
-pub(super) fn patience(interval: Duration) -> Duration {
+pub(super) fn overdue_after(interval: Duration) -> Duration {
     interval + Duration::from_secs(7)
 }
 
@@ -29,7 +29,7 @@ impl Run {
 
     pub fn is_open(&self, now: Moment, interval: Duration) -> bool {
         let last = self.latest.back();
-        last.is_some_and(|last| now.since(*last) <= patience(interval))
+        last.is_some_and(|last| now.since(*last) <= overdue_after(interval))
     }
 
     pub fn extend(&mut self, now: Moment, interval: Duration) {

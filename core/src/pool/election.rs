@@ -54,15 +54,15 @@ pub(super) struct Election {
 }
 
 impl Election {
-    /// Takes `seat` in the roster's group.
+    /// Joins the roster's group as its member at `index`.
     pub fn new(
         roster: Arc<Roster>,
-        seat: usize,
+        index: usize,
         state: &RaftState,
         logger: &slog::Logger,
     ) -> raft::Result<Self> {
         let config = Config {
-            id: id_of(seat),
+            id: id_of(index),
             heartbeat_tick: HEARTBEAT_TICKS,
             election_tick: ELECTION_TICKS,
             max_election_tick: 2 * ELECTION_TICKS + 1,
@@ -72,7 +72,7 @@ impl Election {
             check_quorum: true,
             ..Config::default()
         };
-        let voters_before = roster.members().iter().take(seat).filter(|m| m.voter);
+        let voters_before = roster.members().iter().take(index).filter(|m| m.voter);
         let mut election = Self {
             // A time-out of its own for each voter avoids split votes better than a random one.
             timeout_ticks: ELECTION_TICKS + 1 + voters_before.count(),
@@ -125,8 +125,8 @@ impl Election {
         self.settle();
     }
 
-    pub fn handle_message(&mut self, seat: usize, payload: &[u8]) -> Result<(), Spent> {
-        let id = id_of(seat);
+    pub fn handle_message(&mut self, index: usize, payload: &[u8]) -> Result<(), Spent> {
+        let id = id_of(index);
         let voter = self.member(id).is_some_and(|member| member.voter);
         let Some(message) = raft_input::parse(payload, Sender { id, voter }, self.node.raft.id)
         else {
@@ -169,8 +169,8 @@ impl Election {
         }
     }
 
-    pub fn hand_over(&mut self, seat: usize) {
-        self.node.transfer_leader(id_of(seat));
+    pub fn hand_over(&mut self, index: usize) {
+        self.node.transfer_leader(id_of(index));
         self.settle();
     }
 
@@ -220,8 +220,8 @@ impl Election {
     }
 
     fn member(&self, id: u64) -> Option<&Member> {
-        let seat = usize::try_from(id.checked_sub(1)?).ok()?;
-        self.roster.members().get(seat)
+        let index = usize::try_from(id.checked_sub(1)?).ok()?;
+        self.roster.members().get(index)
     }
 
     fn settle(&mut self) {
@@ -250,14 +250,14 @@ impl Election {
     }
 }
 
-fn id_of(seat: usize) -> u64 {
-    seat as u64 + 1
+fn id_of(index: usize) -> u64 {
+    index as u64 + 1
 }
 
 fn restore(roster: &Roster, state: &RaftState) -> raft::Result<MemStorage> {
     let ids = |voter: bool| {
-        let seats = roster.members().iter().enumerate();
-        seats.filter_map(move |(seat, member)| (member.voter == voter).then_some(id_of(seat)))
+        let indices = roster.members().iter().enumerate();
+        indices.filter_map(move |(index, member)| (member.voter == voter).then_some(id_of(index)))
     };
     let storage = MemStorage::new_with_conf_state(ConfState::from((ids(true), ids(false))));
     let entries: Vec<Entry> = (1..)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::allowance::Allowance;
 use super::kubelet::Kubelet;
-use super::seat::{Seat, Standing};
+use super::membership::{HubState, Membership};
 use super::{
     Answer, Attempt, Call, Delegation, Group, NodeName, RaftMessage, RaftState, Refusal, Roster,
 };
@@ -91,7 +91,7 @@ pub struct PoolHub {
     /// The first and the latest of an unbroken run of ticks at which the hub could delegate.
     attentive: Option<(Moment, Moment)>,
     kubelet: Kubelet,
-    seat: Option<Seat>,
+    membership: Option<Membership>,
     left: Option<Group>,
     has_spares: bool,
     allowance: Allowance,
@@ -112,8 +112,8 @@ impl PoolHub {
         let mut nonces = fastrand::Rng::with_seed(seed);
         Self {
             left: saved.as_ref().and_then(|saved| saved.left),
-            seat: saved.and_then(|saved| {
-                Seat::new(now, &name, saved.roster?, &saved.raft, logger.clone())
+            membership: saved.and_then(|saved| {
+                Membership::new(now, &name, saved.roster?, &saved.raft, logger.clone())
             }),
             name,
             has_spares: false,
@@ -132,16 +132,16 @@ impl PoolHub {
     pub fn handle_tick(&mut self, now: Moment) {
         let since = self.attentive_since(now).unwrap_or(now);
         self.attentive = self.can_delegate().then_some((since, now));
-        let standing = Standing {
+        let state = HubState {
             is_watchful: !self.access.uplink || self.has_spares,
             can_delegate: self.can_delegate(),
             wants_delegate: self.kubelet.proof(now).is_some_and(|p| p.wants_delegate),
             kubelet_dead: self.kubelet.is_dead(now),
             interval: self.kubelet.interval(),
         };
-        if let Some(seat) = &mut self.seat {
-            seat.handle_tick(now, standing);
-            seat.call_roll(now, standing, &mut self.nonces, &mut self.outputs);
+        if let Some(membership) = &mut self.membership {
+            membership.handle_tick(now, state);
+            membership.call_roll(now, state, &mut self.nonces, &mut self.outputs);
         }
     }
 
@@ -168,23 +168,26 @@ impl PoolHub {
         if roster.as_ref() == self.roster() {
             return;
         }
-        let previous = self.seat.take();
-        if let Some(group) = previous.as_ref().map(|seat| seat.election.group()) {
+        let previous = self.membership.take();
+        if let Some(group) = previous
+            .as_ref()
+            .map(|membership| membership.election.group())
+        {
             let left = self.left.unwrap_or(group);
             self.left = Some(Group {
                 epoch: left.epoch.max(group.epoch),
                 round: left.round.max(group.round),
             });
         }
-        self.seat = roster.and_then(|roster| {
+        self.membership = roster.and_then(|roster| {
             // A restored etcd brings back old epochs, whose votes the hub has forgotten.
             let been_there = self.left.filter(|left| roster.epoch() <= left.epoch);
             let round = been_there.map_or(0, |left| left.round.saturating_add(1));
             let fresh = RaftState::of_round(round);
-            Seat::new(now, &self.name, roster, &fresh, self.logger.clone())
+            Membership::new(now, &self.name, roster, &fresh, self.logger.clone())
         });
-        match &mut self.seat {
-            Some(seat) => seat.succeed(now, previous),
+        match &mut self.membership {
+            Some(membership) => membership.succeed(now, previous),
             None => self.outputs.push_back(Output::Save(Some(Saved {
                 roster: None,
                 raft: RaftState::default(),
@@ -201,8 +204,8 @@ impl PoolHub {
         message: &RaftMessage,
     ) -> Result<(), Refusal> {
         self.admit(now, from)?;
-        if let Some(seat) = &mut self.seat {
-            seat.handle_raft(now, from, message, &mut self.outputs);
+        if let Some(membership) = &mut self.membership {
+            membership.handle_raft(now, from, message, &mut self.outputs);
         }
         Ok(())
     }
@@ -218,8 +221,8 @@ impl PoolHub {
         if let Some(roster) = call.roster.filter(|roster| self.takes_from_peer(roster)) {
             self.handle_roster(now, Some(roster));
         }
-        if let Some(seat) = &mut self.seat {
-            seat.handle_call(now, call.assured_except);
+        if let Some(membership) = &mut self.membership {
+            membership.handle_call(now, call.assured_except);
         }
         self.kubelet.handle_delegated(now, call.renewed_serial);
         Ok(Answer {
@@ -240,19 +243,22 @@ impl PoolHub {
         reply: Result<Answer, Refusal>,
     ) {
         let can_delegate = self.can_delegate();
-        let Some(seat) = &mut self.seat else { return };
+        let Some(membership) = &mut self.membership else {
+            return;
+        };
         match reply {
             Ok(answer) => {
-                let has_room = self.allowance.has_room() || seat.election.leads();
-                let is_own_task = can_delegate && has_room && !seat.leaves_to_leader(now, from);
-                let peer = (seat.handle_answer(now, from, answer)).filter(|_| is_own_task);
+                let has_room = self.allowance.has_room() || membership.election.leads();
+                let is_own_task =
+                    can_delegate && has_room && !membership.leaves_to_leader(now, from);
+                let peer = (membership.handle_answer(now, from, answer)).filter(|_| is_own_task);
                 if let Some(renewal) = peer.and_then(|peer| peer.start_renewal(from)) {
                     self.allowance.handle_started();
                     self.outputs.push_back(Output::Renew(renewal));
                 }
             }
             Err(refusal) => {
-                if let Some(peer) = seat.peer(from) {
+                if let Some(peer) = membership.peer(from) {
                     peer.handle_refusal(now, nonce, refusal);
                 }
             }
@@ -263,9 +269,9 @@ impl PoolHub {
     pub fn handle_renewal_ended(&mut self, delegation: &Delegation, stored: bool) {
         self.allowance.handle_ended(stored);
         if let Some(peer) = self
-            .seat
+            .membership
             .as_mut()
-            .and_then(|seat| seat.peer(&delegation.node))
+            .and_then(|membership| membership.peer(&delegation.node))
         {
             peer.handle_renewal_ended(delegation.proof.serial, stored);
         }
@@ -274,12 +280,15 @@ impl PoolHub {
     /// The peers that give no proof, and whose kubelets' own ports are to be tried now. Call it
     /// after each tick.
     pub fn poll_knocks(&mut self, now: Moment) -> Vec<NodeName> {
-        (self.seat.as_mut()).map_or_else(Vec::new, |seat| seat.poll_knocks(now))
+        (self.membership.as_mut()).map_or_else(Vec::new, |membership| membership.poll_knocks(now))
     }
 
     /// The kubelet of `node` has answered on its own port.
     pub fn handle_knock_answered(&mut self, now: Moment, node: &NodeName) {
-        let peer = self.seat.as_mut().and_then(|seat| seat.peer(node));
+        let peer = self
+            .membership
+            .as_mut()
+            .and_then(|membership| membership.peer(node));
         if let Some(reprieve) = peer.and_then(|peer| peer.reprieve.as_mut()) {
             reprieve.handle_answer(now);
         }
@@ -287,8 +296,8 @@ impl PoolHub {
 
     /// The next thing to do.
     pub fn poll_output(&mut self) -> Option<Output> {
-        if let Some(seat) = &mut self.seat {
-            seat.flush(self.left, &mut self.outputs);
+        if let Some(membership) = &mut self.membership {
+            membership.flush(self.left, &mut self.outputs);
         }
         self.outputs.pop_front()
     }
@@ -299,14 +308,14 @@ impl PoolHub {
         let caught_up = |since: Moment| now.since(since) >= CATCHING_UP;
         let abstention = if !self.access.identity {
             Some(Abstention::NoIdentity)
-        } else if self.seat.is_none() || self.roster_doubted_since.is_some_and(doubted) {
+        } else if self.membership.is_none() || self.roster_doubted_since.is_some_and(doubted) {
             Some(Abstention::NoRoster)
         } else if !self.attentive_since(now).is_some_and(caught_up) {
             Some(Abstention::CatchingUp)
         } else {
             None
         };
-        let others = self.seat.iter().flat_map(Seat::others);
+        let others = self.membership.iter().flat_map(Membership::others);
         let alive = others.filter(|(.., peer)| peer.is_alive_unhelped(now));
         Testimony {
             abstention,
@@ -316,14 +325,14 @@ impl PoolHub {
 
     /// Whom the hub can hear, which goes with its [`Self::testimony`].
     pub fn hearing(&self, now: Moment) -> Hearing {
-        let of_seat = |seat: &Seat| seat.hearing(now, self.kubelet.interval());
-        self.seat.as_ref().map(of_seat).unwrap_or_default()
+        let of_member = |membership: &Membership| membership.hearing(now, self.kubelet.interval());
+        self.membership.as_ref().map(of_member).unwrap_or_default()
     }
 
     /// The peers that have answered no call for a while.
     pub fn unheard(&self, now: Moment) -> impl Iterator<Item = &NodeName> {
         let (others, interval) = (
-            self.seat.iter().flat_map(Seat::others),
+            self.membership.iter().flat_map(Membership::others),
             self.kubelet.interval(),
         );
         let unheard =
@@ -338,24 +347,26 @@ impl PoolHub {
 
     /// The pool's membership, if the node is in one.
     pub fn roster(&self) -> Option<&Arc<Roster>> {
-        Some(&self.seat.as_ref()?.roster)
+        Some(&self.membership.as_ref()?.roster)
     }
 
     /// The Raft group, and its term.
     pub fn term(&self) -> Option<(Group, u64)> {
-        let election = &self.seat.as_ref()?.election;
+        let election = &self.membership.as_ref()?.election;
         Some((election.group(), election.term()))
     }
 
     /// The pool's leader, as far as this hub knows.
     pub fn leader(&self) -> Option<&NodeName> {
-        self.seat.as_ref()?.election.leader()
+        self.membership.as_ref()?.election.leader()
     }
 
     /// The members that the pool has agreed are dead. With no leader in reach, a hub that is cut
     /// off or has spares goes by its own calls.
     pub fn dead(&self) -> &[NodeName] {
-        self.seat.as_ref().map_or(&[], |seat| &seat.dead)
+        self.membership
+            .as_ref()
+            .map_or(&[], |membership| &membership.dead)
     }
 
     fn attentive_since(&self, now: Moment) -> Option<Moment> {

@@ -8,7 +8,7 @@ use crate::Moment;
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 /// A renewal on a slow link, or one repeated after a conflict, gets this long before peers step in.
-const PATIENCE: Duration = Duration::from_secs(3);
+const DELEGATE_AFTER: Duration = Duration::from_secs(3);
 /// Each delegated write makes the kubelet's next own one conflict. Closer than this, a kubelet on
 /// a slow link would never get through again.
 const MIN_PACE: Duration = Duration::from_secs(3);
@@ -114,7 +114,7 @@ impl Kubelet {
         let pace = latest.interval.mul_f32(0.8).max(MIN_PACE);
         let failing = self
             .failing_since
-            .is_some_and(|since| now.since(since) >= PATIENCE);
+            .is_some_and(|since| now.since(since) >= DELEGATE_AFTER);
         let made_up_for = self
             .delegated
             .is_some_and(|(serial, at)| serial == self.serial || now.since(at) < pace);

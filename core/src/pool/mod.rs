@@ -9,13 +9,13 @@ mod contact;
 mod election;
 mod hub;
 mod kubelet;
+mod membership;
 mod messages;
 mod raft_input;
 mod reprieve;
 mod roll;
 mod roster;
 mod rota;
-mod seat;
 #[cfg(test)]
 mod tests;
 

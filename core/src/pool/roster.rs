@@ -104,11 +104,11 @@ impl Roster {
 
     /// The member of that name.
     pub fn member(&self, name: &NodeName) -> Option<&Member> {
-        self.members.get(self.seat(name)?)
+        self.members.get(self.index_of(name)?)
     }
 
     /// A member's place in [`Self::members`].
-    pub(super) fn seat(&self, name: &NodeName) -> Option<usize> {
+    pub(super) fn index_of(&self, name: &NodeName) -> Option<usize> {
         self.members
             .binary_search_by(|member| member.name.cmp(name))
             .ok()

@@ -16,17 +16,17 @@ pub(crate) fn fan_out(members: usize) -> usize {
     members.next_power_of_two().ilog2() as usize + 4
 }
 
-/// The seats that the hub at `own` stands in for: those after it, around the roster, until it has
+/// The indices that the hub at `own` stands in for: those after it, around the roster, until it has
 /// passed enough hubs with an uplink. Each member thus has that many callers, or all that there are.
 pub(super) fn charges(now: Moment, own: usize, peers: &[Peer]) -> Vec<usize> {
     let mut wanted = fan_out(peers.len());
-    let seats = (1..peers.len()).map(|step| (own + step) % peers.len());
-    let is_charge = |seat: &usize| {
+    let indices = (1..peers.len()).map(|step| (own + step) % peers.len());
+    let is_charge = |index: &usize| {
         let is_charge = wanted > 0;
-        wanted = wanted.saturating_sub(peers[*seat].may_delegate(now).into());
+        wanted = wanted.saturating_sub(peers[*index].may_delegate(now).into());
         is_charge
     };
-    seats.take_while(is_charge).collect()
+    indices.take_while(is_charge).collect()
 }
 
 /// What calls in turn are for.
@@ -47,7 +47,7 @@ pub(super) struct Rounds {
 }
 
 impl Rounds {
-    /// The seats to call now, of those `free` of any other call.
+    /// The indices to call now, of those `free` of any other call.
     pub fn poll(
         &mut self,
         now: Moment,
@@ -65,13 +65,13 @@ impl Rounds {
         };
         let elapsed = now.since(std::mem::replace(&mut self.last_poll, now));
         self.allowance = (self.allowance + rate * elapsed.as_secs_f32()).min(most);
-        let is_due = |seat: &usize| {
-            let (peer, is_missed) = (&peers[*seat], peers[*seat].contact.misses(now) > 0);
+        let is_due = |index: &usize| {
+            let (peer, is_missed) = (&peers[*index], peers[*index].contact.misses(now) > 0);
             peer.call_is_due(now, if is_missed { CALL_TIMEOUT } else { round })
         };
         let mut due: Vec<usize> = free.filter(is_due).collect();
-        due.sort_by_key(|seat| {
-            let contact = &peers[*seat].contact;
+        due.sort_by_key(|index| {
+            let contact = &peers[*index].contact;
             (!contact.is_in_doubt(now), contact.last_call())
         });
         due.truncate(self.allowance as usize);

@@ -16,5 +16,8 @@ pub use residents::{
     Additions, Candidate, Port, Published, Register, Resident, Residents, Selection, ServicePort,
     TargetPort, nearest,
 };
-pub use route::{Cause, Endpoint, Fate, Knowledge, ServiceRules, Topology};
+pub use route::{Cause, Endpoint, EndpointAction, Knowledge, ServiceRules, Topology};
 pub use silence::{Aftermath, Silent};
+
+/// The former name of [`EndpointAction`].
+pub use EndpointAction as Fate;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::{Cause, Endpoint, Fate, Knowledge, ServiceRules};
+use super::{Cause, Endpoint, EndpointAction, Knowledge, ServiceRules};
 use crate::pool::NodeName;
 
 /// A port of a container or of an EndpointSlice.
@@ -194,26 +194,26 @@ impl Residents {
     ) -> bool {
         endpoint.node.is_some()
             && known.objection(endpoint).is_none()
-            && (self.fate(known, rules, false, version, endpoint)).is_ready(endpoint)
+            && (self.action(known, rules, false, version, endpoint)).is_ready(endpoint)
     }
 
-    /// [`Knowledge::fate`], for an endpoint of a slice at `version`. A newer register corrects the
+    /// [`Knowledge::action`], for an endpoint of a slice at `version`. A newer register corrects the
     /// endpoint, and its kubelet's report corrects that.
-    pub fn fate(
+    pub fn action(
         &self,
         known: &Knowledge,
         rules: ServiceRules,
         served_here: bool,
         version: u64,
         endpoint: &Endpoint,
-    ) -> Fate {
+    ) -> EndpointAction {
         let register = endpoint
             .node
             .as_ref()
             .and_then(|node| self.registers.get(node));
         let register = register.filter(|register| register.version > version);
         let Some((register, uid)) = register.zip(endpoint.pod.as_ref()) else {
-            return known.fate(rules, served_here, endpoint);
+            return known.action(rules, served_here, endpoint);
         };
         let resident = register.residents.iter().find(|pod| pod.uid == *uid);
         let mut corrected = endpoint.clone();
@@ -229,14 +229,16 @@ impl Residents {
             None => (corrected.pod, corrected.ready, corrected.serving) = (None, false, false),
         }
         let state = |it: &Endpoint| (it.ready, it.serving, it.address);
-        match known.fate(rules, served_here, &corrected) {
-            Fate::Kept if state(&corrected) != state(endpoint) => Fate::Changed {
-                ready: corrected.ready,
-                serving: corrected.serving,
-                address: corrected.address,
-                cause: Cause::PodReport,
-            },
-            fate => fate,
+        match known.action(rules, served_here, &corrected) {
+            EndpointAction::Kept if state(&corrected) != state(endpoint) => {
+                EndpointAction::Changed {
+                    ready: corrected.ready,
+                    serving: corrected.serving,
+                    address: corrected.address,
+                    cause: Cause::PodReport,
+                }
+            }
+            action => action,
         }
     }
 
@@ -257,8 +259,8 @@ impl Residents {
     ) -> BTreeMap<usize, Additions> {
         let mut gains = BTreeMap::<usize, Additions>::new();
         let is_spare = |slice: &Published| {
-            let fate = |endpoint| self.fate(known, rules, true, slice.version, endpoint);
-            !(slice.endpoints.iter()).any(|endpoint| fate(endpoint).is_ready(endpoint))
+            let action = |endpoint| self.action(known, rules, true, slice.version, endpoint);
+            !(slice.endpoints.iter()).any(|endpoint| action(endpoint).is_ready(endpoint))
         };
         for candidate in self.candidates.get(service).into_iter().flatten() {
             let Some(address) = candidate.address_to_add(known, rules, slices) else {
@@ -331,9 +333,9 @@ pub fn nearest<'a>(
     let all = slices.flat_map(|slice| slice.endpoints.iter().map(move |it| (slice, it)));
     let serving = all.filter(|(_, endpoint)| known.can_serve(rules, endpoint));
     let mut endpoints = Vec::from_iter(serving.filter_map(|(slice, endpoint)| {
-        let address = match known.fate(rules, true, endpoint) {
-            Fate::Changed { address, .. } => address,
-            Fate::Kept | Fate::Omitted => endpoint.address,
+        let address = match known.action(rules, true, endpoint) {
+            EndpointAction::Changed { address, .. } => address,
+            EndpointAction::Kept | EndpointAction::Omitted => endpoint.address,
         };
         let candidate = Candidate {
             node: endpoint.node.clone()?,

@@ -79,7 +79,7 @@ pub enum Cause {
 
 /// What to serve in an endpoint's place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Fate {
+pub enum EndpointAction {
     /// The endpoint as it is.
     Kept,
     /// Nothing, for the Service's topology.
@@ -97,8 +97,8 @@ pub enum Fate {
     },
 }
 
-impl Fate {
-    /// Whether `endpoint` gets traffic under this fate.
+impl EndpointAction {
+    /// Whether `endpoint` gets traffic under this action.
     pub fn is_ready(&self, endpoint: &Endpoint) -> bool {
         match self {
             Self::Kept => endpoint.ready,
@@ -130,11 +130,16 @@ impl Knowledge {
     ///
     /// Without one, nothing is taken away: silence on the peer port may be all that is wrong, and a
     /// doubtful endpoint is better than none.
-    pub fn fate(&self, rules: ServiceRules, served_here: bool, endpoint: &Endpoint) -> Fate {
+    pub fn action(
+        &self,
+        rules: ServiceRules,
+        served_here: bool,
+        endpoint: &Endpoint,
+    ) -> EndpointAction {
         let alone = self.fate_alone(rules, endpoint);
         match self.objection(endpoint) {
             Some(cause) if self.cut_off && served_here && alone.is_ready(endpoint) => {
-                Fate::Changed {
+                EndpointAction::Changed {
                     ready: false,
                     serving: false,
                     address: endpoint.address,
@@ -157,7 +162,7 @@ impl Knowledge {
     }
 
     /// What follows for an endpoint whatever the Service's other endpoints are.
-    fn fate_alone(&self, rules: ServiceRules, endpoint: &Endpoint) -> Fate {
+    fn fate_alone(&self, rules: ServiceRules, endpoint: &Endpoint) -> EndpointAction {
         let node = endpoint.node.as_ref();
         let in_scope = match rules.topology {
             Topology::Cluster => true,
@@ -165,12 +170,12 @@ impl Knowledge {
             Topology::Node => node == Some(&self.node),
         };
         if !in_scope {
-            return Fate::Omitted;
+            return EndpointAction::Omitted;
         }
         let report = || self.pods.get(node?)?.get(endpoint.pod.as_ref()?);
         let outlived = !endpoint.serving && node.is_some_and(|node| self.dead.contains(node));
         let Some(report) = report().filter(|_| !outlived) else {
-            return Fate::Kept;
+            return EndpointAction::Kept;
         };
         let serving = report.ready.unwrap_or(endpoint.serving);
         let ready = match report.ready {
@@ -181,9 +186,9 @@ impl Knowledge {
         let address = addresses.find(|address| address.is_ipv4() == endpoint.address.is_ipv4());
         let address = address.unwrap_or(endpoint.address);
         if (ready, serving, address) == (endpoint.ready, endpoint.serving, endpoint.address) {
-            return Fate::Kept;
+            return EndpointAction::Kept;
         }
-        Fate::Changed {
+        EndpointAction::Changed {
             ready,
             serving,
             address,

@@ -8,7 +8,7 @@ use crate::Moment;
 use crate::pool::NodeName;
 
 /// An operation waits this long for a quorum. That outlasts an election.
-pub const PATIENCE: Duration = Duration::from_secs(3);
+pub const QUORUM_TIMEOUT: Duration = Duration::from_secs(3);
 
 struct Ask {
     operation: Operation,
@@ -40,7 +40,7 @@ impl Asks {
         self.last = self.last.wrapping_add(1);
         let ask = Ask {
             operation,
-            deadline: now + PATIENCE,
+            deadline: now + QUORUM_TIMEOUT,
             sent_to: None,
         };
         self.open.insert(self.last, ask);

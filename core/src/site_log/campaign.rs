@@ -16,7 +16,7 @@ const HUBS_FIRST: Duration = Duration::from_millis(400);
 /// Whoever the cloud has just backed gets this long to make use of it.
 const RIVALS_TURN: Duration = Duration::from_secs(5);
 /// For a write over a slow link.
-const CLOUD_PATIENCE: Duration = Duration::from_secs(15);
+const TIE_BREAK_TIMEOUT: Duration = Duration::from_secs(15);
 
 enum Stage {
     /// Finds out whether it could win, and disturbs nobody.
@@ -50,7 +50,7 @@ impl Campaign {
 
     /// Whether it is too early to begin again.
     pub fn awaits_cloud(&self, now: Moment, local: &Local) -> bool {
-        self.has_asked_cloud && local.cloud.is_some() && now.since(self.began) < CLOUD_PATIENCE
+        self.has_asked_cloud && local.cloud.is_some() && now.since(self.began) < TIE_BREAK_TIMEOUT
     }
 
     /// Whether `term` is the one that it has asked the cloud for.

@@ -85,11 +85,11 @@ impl Leading {
         if self.entry.voters.agree(&answering, false) || now.since(self.since) < LATE_AFTER {
             self.had_quorum = now;
         }
-        let patience = match local.cloud.is_some() && self.entry.voters.agree(&answering, true) {
+        let time_limit = match local.cloud.is_some() && self.entry.voters.agree(&answering, true) {
             true => RESIGNS_AFTER_ASKING_CLOUD,
             false => RESIGNS_AFTER,
         };
-        now.since(self.had_quorum) > patience
+        now.since(self.had_quorum) > time_limit
     }
 
     /// How long nothing has been asked of it.

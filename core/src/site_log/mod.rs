@@ -15,10 +15,13 @@ mod messages;
 mod replica;
 mod voters;
 
-pub use asks::PATIENCE;
+pub use asks::QUORUM_TIMEOUT;
 pub use entry::{Position, Term, TieBreak};
 pub use grants::{Claim, Grant, Grants, Lease, MAX_LEASE_BYTES, MAX_LEASES};
 pub use ledger::{Doubt, FIRST_VERSION, Ledger, Operation, Record, Reply, era};
 pub use local::{Cloud, Output, Saved};
 pub use messages::Message;
 pub use replica::{SiteLog, TICK};
+
+/// The former name of [`QUORUM_TIMEOUT`].
+pub use QUORUM_TIMEOUT as PATIENCE;

@@ -26,12 +26,12 @@ const SAVE_AGAIN: Duration = Duration::from_secs(5);
 const LINGER: Duration = Duration::from_secs(5);
 
 enum Role {
-    Follower(Option<Allegiance>),
+    Follower(Option<KnownLeader>),
     Candidate(Campaign),
     Leader(Leading),
 }
 
-struct Allegiance {
+struct KnownLeader {
     leader: NodeName,
     heard: Moment,
     is_courier: bool,
@@ -237,7 +237,7 @@ impl SiteLog {
     pub fn leader(&self) -> Option<&NodeName> {
         match &self.role {
             Role::Leader(_) => Some(&self.local.name),
-            Role::Follower(allegiance) => allegiance.as_ref().map(|it| &it.leader),
+            Role::Follower(known_leader) => known_leader.as_ref().map(|it| &it.leader),
             Role::Candidate(_) => None,
         }
     }
@@ -253,7 +253,9 @@ impl SiteLog {
         self.local.cloud.is_some()
             && match &self.role {
                 Role::Leader(_) => true,
-                Role::Follower(allegiance) => allegiance.as_ref().is_some_and(|it| it.is_courier),
+                Role::Follower(known_leader) => {
+                    known_leader.as_ref().is_some_and(|it| it.is_courier)
+                }
                 Role::Candidate(_) => false,
             }
     }
@@ -295,8 +297,9 @@ impl SiteLog {
         }
     }
 
-    fn follow(&mut self, allegiance: Option<Allegiance>) {
-        if let Role::Leader(leading) = std::mem::replace(&mut self.role, Role::Follower(allegiance))
+    fn follow(&mut self, known_leader: Option<KnownLeader>) {
+        if let Role::Leader(leading) =
+            std::mem::replace(&mut self.role, Role::Follower(known_leader))
         {
             leading.end().for_each(|answer| self.answer(answer));
         }
@@ -334,7 +337,7 @@ impl SiteLog {
 
     fn append(&mut self, now: Moment, from: &NodeName, append: Append) {
         self.quiet_since = now;
-        self.follow(Some(Allegiance {
+        self.follow(Some(KnownLeader {
             leader: from.clone(),
             heard: now,
             is_courier: append.is_courier,

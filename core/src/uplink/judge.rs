@@ -55,10 +55,10 @@ pub struct Judge {
 
 impl Judge {
     /// Looks for a way among `servers` addresses. There is none unless one of them takes a TCP
-    /// connection within `patience`.
-    pub fn new(now: Moment, servers: usize, patience: Duration) -> Self {
+    /// connection within `time_limit`.
+    pub fn new(now: Moment, servers: usize, time_limit: Duration) -> Self {
         Self {
-            phase: Phase::Starting(Trial::new(now), now + patience),
+            phase: Phase::Starting(Trial::new(now), now + time_limit),
             servers: vec![Probes::default(); servers],
             recoveries: vec![Recovery::default(); servers],
             timeouts: Timeouts::default(),

@@ -54,9 +54,9 @@ struct Bench {
 }
 
 impl Bench {
-    fn starting(scripts: Vec<Script>, patience: u64) -> Self {
+    fn starting(scripts: Vec<Script>, time_limit: u64) -> Self {
         Self {
-            judge: Judge::new(Moment::default(), scripts.len(), millis(patience)),
+            judge: Judge::new(Moment::default(), scripts.len(), millis(time_limit)),
             clock: 0,
             scripts,
             due: Vec::new(),
@@ -132,8 +132,8 @@ fn a_start_waits_no_longer_than_it_must() {
             vec![(3500, State::Down)],
         ),
     ];
-    for (script, patience, expected) in cases {
-        let entered = Bench::starting(vec![script.clone()], patience).run(60_000);
+    for (script, time_limit, expected) in cases {
+        let entered = Bench::starting(vec![script.clone()], time_limit).run(60_000);
         assert_eq!(entered, expected, "{script:?}");
     }
 }

@@ -22,7 +22,7 @@ use crate::config::{Config, Listen};
 use crate::health::Vitals;
 use crate::inspect::{self, Observer};
 use crate::kubelet_access::KubeletAccess;
-use crate::listener::{self, Door, Handler, Listeners, Peer};
+use crate::listener::{self, Acceptor, Handler, Listeners, Peer};
 use crate::local_authority::LocalAuthority;
 use crate::metrics::Metrics;
 use crate::node_credential::NodeCredential;
@@ -130,13 +130,14 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         metrics.clone(),
         listeners.closing(),
     );
-    let serve = |socket, door| listeners.serve(socket, door, proxy.clone(), threads.pods.runtime());
+    let serve =
+        |socket, acceptor| listeners.serve(socket, acceptor, proxy.clone(), threads.pods.runtime());
     serve(
         sockets.kubelet,
-        kubelet_door(&config, &kubeconfig, &credential, &authority)?,
+        kubelet_acceptor(&config, &kubeconfig, &credential, &authority)?,
     );
     if let Some(socket) = sockets.plain_http {
-        serve(socket, Door::Plain(Peer::Node));
+        serve(socket, Acceptor::Plain(Peer::Node));
     }
     // The cluster signs only for addresses that no other host can have.
     let signed = [
@@ -147,8 +148,8 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
         let Some(socket) = socket else { continue };
         let address = socket.local_addr().map_err(tls_error)?;
         let local = authority.issue(address.ip()).map_err(tls_error)?;
-        let door = listener::for_pods(signed, local).map_err(tls_error)?;
-        threads.pods.adopt(|| serve(socket, door));
+        let acceptor = listener::for_pods(signed, local).map_err(tls_error)?;
+        threads.pods.adopt(|| serve(socket, acceptor));
     }
     let saver = Saver {
         store,
@@ -181,7 +182,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), E
             Arc::new(move |arrival, _| Box::pin(admin.clone().answer(arrival.head)));
         listeners.serve(
             sockets.admin,
-            Door::Plain(Peer::Stranger),
+            Acceptor::Plain(Peer::Stranger),
             handler,
             Handle::current(),
         );
@@ -261,6 +262,7 @@ fn start_proxy(
             evictions: Evictions::new(hub.site.briefed.evicted.clone()),
             own_pods: start_own_pods(hub),
             site_leases: hub.site.leases.clone(),
+            taint_barrier: hub.site.taint_barrier.clone(),
         },
         metrics,
     });
@@ -287,12 +289,12 @@ fn start_own_pods(hub: &Observer) -> OwnPods {
 }
 
 /// Also writes the kubeconfigs that lead to it, and keeps the kubelet's current.
-fn kubelet_door(
+fn kubelet_acceptor(
     config: &Config,
     kubeconfig: &Kubeconfig,
     credential: &Arc<NodeCredential>,
     authority: &Arc<LocalAuthority>,
-) -> Result<Door, Error> {
+) -> Result<Acceptor, Error> {
     let (state_dir, address) = (&config.state_dir, config.listen.kubelet);
     let serving = authority.issue(address.ip()).map_err(tls_error)?;
     let access = KubeletAccess::new(state_dir, address, authority, credential.clone());

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
-use crate::cloud::{Cloud, Currency};
+use crate::cloud::{Cloud, WatchState};
 use crate::identity::Trust;
 use crate::journal::{Earlier, Journal};
 use crate::pod_reports::Evicted;
@@ -85,7 +85,7 @@ impl Notices {
             forget_at = (is_settled && !next.evicted.is_empty())
                 .then(|| forget_at.unwrap_or(Instant::now() + FORGET_AFTER));
             let pool = cloud.pool.borrow();
-            if is_settled && pool.currency == Currency::Current {
+            if is_settled && pool.watch_state == WatchState::Current {
                 let status = pool.object.as_ref().and_then(|pool| pool.status.as_ref());
                 next.carried = status.and_then(|status| status.evictions.clone());
             }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::denials::{Denial, Denials};
 use super::identity::Identity;
-use super::share::{self, Complaints};
+use super::share::{self, OverShareLog};
 use super::table::{Rows, Table};
 use super::token::{self, Bearer, Grant, Holder, Token, TokenSpec, User};
 use crate::store::{Change, Changes, Digest, Kind, Records, Store};
@@ -21,7 +21,7 @@ const MAX_GRANTS: usize = 4096;
 pub(crate) struct Credentials {
     store: Arc<Store>,
     known: Mutex<Known>,
-    complaints: Complaints,
+    over_share_log: OverShareLog,
 }
 
 struct Known {
@@ -39,7 +39,7 @@ impl Credentials {
                 grants: Table::new(Kind::Grant),
                 denials: Denials::none(),
             }),
-            complaints: Complaints::default(),
+            over_share_log: OverShareLog::default(),
         }
     }
 
@@ -242,7 +242,7 @@ impl Credentials {
 
     /// Logs that `identity` is over its share `of` something.
     pub(super) fn complain(&self, identity: Identity, of: &'static str) {
-        (self.complaints).make(identity, of, || self.name_of(identity));
+        (self.over_share_log).make(identity, of, || self.name_of(identity));
     }
 
     pub(super) fn deny(&self, denial: Denial<'_>) {
@@ -296,7 +296,7 @@ impl Credentials {
         drop(known);
         if let Some(token) = displaced {
             let (sharer, name) = (token.sharer(), token.user.unwrap_or_default());
-            self.complaints.make(sharer, "tokens", || name);
+            self.over_share_log.make(sharer, "tokens", || name);
         }
     }
 }

@@ -21,7 +21,7 @@ const KEEP_ANSWERS_HOURS: i64 = 7 * 24;
 /// Only those of a start matter, and a busy writer makes many others.
 const KEEP_OTHERS_HOURS: i64 = 24;
 
-pub(crate) struct Recalled {
+pub(crate) struct FoundExchange {
     pub(crate) exchange: Exchange,
     pub(crate) body: Vec<u8>,
     pub(crate) confirmed: Timestamp,
@@ -76,11 +76,11 @@ impl Documents {
         }
     }
 
-    pub(crate) fn recall(&self, identity: Identity, question: &Question) -> Option<Recalled> {
+    pub(crate) fn recall(&self, identity: Identity, question: &Question) -> Option<FoundExchange> {
         let id = Digest::of_value(&(identity, question));
         let (fields, body) =
             (self.kept.lock().get(&id)).map(|it| (it.fields.clone(), it.body.clone()))?;
-        Some(Recalled {
+        Some(FoundExchange {
             exchange: *fields.exchange?,
             body: body.open()?,
             confirmed: fields.confirmed,

@@ -23,9 +23,9 @@ pub(super) fn greediest(amounts: impl IntoIterator<Item = (Identity, usize)>) ->
 
 /// Logs who is over its share, once an hour for each identity and limit.
 #[derive(Default)]
-pub(super) struct Complaints(Mutex<HashMap<(Identity, &'static str), Instant>>);
+pub(super) struct OverShareLog(Mutex<HashMap<(Identity, &'static str), Instant>>);
 
-impl Complaints {
+impl OverShareLog {
     pub(super) fn make(&self, identity: Identity, of: &'static str, name: impl FnOnce() -> String) {
         let mut made = self.0.lock();
         made.retain(|_, when| when.elapsed() < REPEAT_AFTER);

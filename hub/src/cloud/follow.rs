@@ -19,7 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 /// Whether what was seen of an object is what the API server has now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Currency {
+pub enum WatchState {
     /// A watch is open.
     Current,
     /// It has not been read yet, or its watch has failed.
@@ -34,14 +34,14 @@ pub struct Seen<K> {
     /// `None` if it does not exist, or has not been read yet.
     pub object: Option<Arc<K>>,
     /// Whether that still holds.
-    pub currency: Currency,
+    pub watch_state: WatchState,
 }
 
 impl<K> Default for Seen<K> {
     fn default() -> Self {
         Self {
             object: None,
-            currency: Currency::Stale,
+            watch_state: WatchState::Stale,
         }
     }
 }
@@ -49,7 +49,7 @@ impl<K> Default for Seen<K> {
 impl<K> Seen<K> {
     /// Whether it is what the API server has now.
     pub fn is_current(&self) -> bool {
-        self.currency == Currency::Current
+        self.watch_state == WatchState::Current
     }
 }
 
@@ -72,18 +72,18 @@ where
     let mut pauses = backoff.build();
     // What an earlier watch left.
     sink.send_if_modified(|seen| {
-        std::mem::replace(&mut seen.currency, Currency::Stale) != Currency::Stale
+        std::mem::replace(&mut seen.watch_state, WatchState::Stale) != WatchState::Stale
     });
     loop {
         uplink.wait_for(|state| *state == Uplink::Up).await.ok();
         let started = Instant::now();
         let failure = watch_until_failure(api.clone(), name, sink).await;
-        let currency = match &failure {
-            Err(error) if is_unauthorized(error) => Currency::Refused,
-            _ => Currency::Stale,
+        let watch_state = match &failure {
+            Err(error) if is_unauthorized(error) => WatchState::Refused,
+            _ => WatchState::Stale,
         };
         tracing::debug!(name, ?failure, "a watch ended");
-        sink.send_modify(|seen| seen.currency = currency);
+        sink.send_modify(|seen| seen.watch_state = watch_state);
         if started.elapsed() > LONGEST_PAUSE || *uplink.borrow() == Uplink::Down {
             pauses = backoff.build();
         }
@@ -115,7 +115,7 @@ where
         };
         sink.send_replace(Seen {
             object: object.map(Arc::new),
-            currency: Currency::Current,
+            watch_state: WatchState::Current,
         });
     }
     Ok(())

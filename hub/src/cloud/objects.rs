@@ -9,7 +9,7 @@ use kube::{Api, Client, ResourceExt};
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
-use super::follow::{Currency, Seen, follow};
+use super::follow::{Seen, WatchState, follow};
 use crate::supervisor;
 use crate::uplink::{Uplink, Upstream};
 
@@ -89,7 +89,7 @@ impl Cloud {
     ) {
         loop {
             let (name, client) = (self.pool_name(), self.client.borrow_and_update().clone());
-            sink.send_modify(|seen| seen.currency = Currency::Stale);
+            sink.send_modify(|seen| seen.watch_state = WatchState::Stale);
             let following = async {
                 match (&name, client) {
                     (Some(name), Some(client)) => {

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::purpose::Purpose;
-use crate::cloud::{Currency, Seen, follow};
+use crate::cloud::{Seen, WatchState, follow};
 use crate::uplink::Uplink;
 
 /// A request that waits longer than this is mentioned in the log.
@@ -196,7 +196,7 @@ impl Application<'_> {
 
 fn answer(seen: &Seen<CertificateSigningRequest>) -> Option<Result<String, Error>> {
     let Some(request) = &seen.object else {
-        return (seen.currency == Currency::Current).then_some(Err(Error::Deleted));
+        return (seen.watch_state == WatchState::Current).then_some(Err(Error::Deleted));
     };
     let status = request.status.as_ref()?;
     let mut conditions = status.conditions.iter().flatten();

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::finding::Grade;
 use super::{Observer, doctor};
-use crate::readiness::{Wish, of_offline_readiness};
+use crate::readiness::{ConditionUpdate, of_offline_readiness};
 use crate::uplink::Uplink;
 
 const LOOK_EVERY: Duration = Duration::from_secs(120);
@@ -21,17 +21,17 @@ pub(crate) async fn report(observer: Arc<Observer>) {
         observer.site.offline_readiness.clone(),
         observer.images.clone(),
     );
-    let (mut uplink, mut last) = (observer.upstream.state(), Wish::Leave);
+    let (mut uplink, mut last) = (observer.upstream.state(), ConditionUpdate::Leave);
     loop {
         sleep(LOOK_AGAIN).await;
         uplink.wait_for(|it| *it == Uplink::Up).await.ok();
         let examined = observer.clone();
-        let Ok((is_ready, wish)) = tokio::task::spawn_blocking(move || verdict(&examined)).await
+        let Ok((is_ready, update)) = tokio::task::spawn_blocking(move || verdict(&examined)).await
         else {
             continue;
         };
-        if std::mem::replace(&mut last, wish.clone()) == wish || is_ready {
-            sink.send_if_modified(|shown| std::mem::replace(shown, wish) != *shown);
+        if std::mem::replace(&mut last, update.clone()) == update || is_ready {
+            sink.send_if_modified(|shown| std::mem::replace(shown, update) != *shown);
         }
         if is_ready {
             tokio::time::timeout(LOOK_EVERY - LOOK_AGAIN, images.changed())
@@ -41,7 +41,7 @@ pub(crate) async fn report(observer: Arc<Observer>) {
     }
 }
 
-fn verdict(observer: &Observer) -> (bool, Wish) {
+fn verdict(observer: &Observer) -> (bool, ConditionUpdate) {
     let (status, findings) = (observer.status(), doctor::examine(observer, Ok(Vec::new())));
     let lack = findings
         .into_iter()

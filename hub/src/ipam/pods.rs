@@ -5,25 +5,25 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use holdfast_core::ipam::{Pod, PodFate, WarmPool};
+use holdfast_core::ipam::{Pod, PodLifecycle, WarmPool};
 use k8s_openapi::api::core::v1::Pod as ApiPod;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
 use super::ledger::Ledger;
-use crate::cloud::{Own, answer};
+use crate::cloud::{NodeClients, answer};
 use crate::uplink::Uplink;
 
 const TICK: Duration = Duration::from_millis(500);
 /// A static pod's own UID, on the mirror pod that stands for it.
 const MIRROR_OF: &str = "kubernetes.io/config.mirror";
 
-pub async fn keep_track(own: Own, ledger: Ledger) {
-    let client = own.upstream.node_client();
-    let on_this_node = format!("spec.nodeName={}", own.name);
+pub async fn keep_track(clients: NodeClients, ledger: Ledger) {
+    let client = clients.upstream.node_client();
+    let on_this_node = format!("spec.nodeName={}", clients.name);
     loop {
         tokio::time::sleep(TICK).await;
-        let connected = ledger.is_connected() && *own.settled_uplink.borrow() == Uplink::Up;
+        let connected = ledger.is_connected() && *clients.settled_uplink.borrow() == Uplink::Up;
         let doubts = ledger.change(move |pool: &mut WarmPool| {
             pool.check_sandboxes(|netns| Path::new(netns).try_exists().unwrap_or(true));
             connected.then(|| (pool.wants_pods(), pool.poll_inquiries()))
@@ -46,9 +46,9 @@ pub async fn keep_track(own: Own, ledger: Ledger) {
             let api = Api::<ApiPod>::namespaced(client.clone(), &pod.namespace);
             if let Ok(list) = answer(api.list(&ListParams::default().fields(&fields))).await {
                 let found = list.iter().find(|found| identity(found).is(&pod));
-                let fate = found.map_or(PodFate::Gone, fate);
+                let lifecycle = found.map_or(PodLifecycle::Gone, lifecycle);
                 ledger
-                    .change(move |pool| pool.handle_fate(&pod, fate))
+                    .change(move |pool| pool.handle_lifecycle(&pod, lifecycle))
                     .await
                     .ok();
             }
@@ -64,19 +64,19 @@ fn identity(pod: &ApiPod) -> Pod {
     }
 }
 
-fn fate(pod: &ApiPod) -> PodFate {
+fn lifecycle(pod: &ApiPod) -> PodLifecycle {
     let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
     if matches!(phase, Some("Succeeded" | "Failed")) {
-        PodFate::Gone
+        PodLifecycle::Gone
     } else if pod.metadata.deletion_timestamp.is_some() {
-        PodFate::Ending
+        PodLifecycle::Ending
     } else {
-        PodFate::Alive
+        PodLifecycle::Alive
     }
 }
 
 fn with_addresses(pod: &ApiPod) -> Option<(Pod, Vec<IpAddr>)> {
-    if fate(pod) == PodFate::Gone || pod.spec.as_ref()?.host_network == Some(true) {
+    if lifecycle(pod) == PodLifecycle::Gone || pod.spec.as_ref()?.host_network == Some(true) {
         return None;
     }
     let addresses = pod.status.as_ref()?.pod_ips.iter().flatten();

@@ -1,7 +1,7 @@
 //! What `holdfast-ipam` and the hub say to each other: a line of JSON each way on a Unix socket.
 //! The socket's name carries the version.
 
-use holdfast_core::ipam::{Attachment, Lease, Pod};
+use holdfast_core::ipam::{Attachment, IpConfig, Pod};
 use serde::{Deserialize, Serialize};
 
 /// The default of `ipam.runDir`, in the hub's configuration and in the plugin's.
@@ -50,7 +50,7 @@ pub enum Request {
 #[serde(rename_all = "camelCase")]
 pub enum Reply {
     /// It is done; with the attachment's addresses for ADD and CHECK.
-    Done(Vec<Lease>),
+    Done(Vec<IpConfig>),
     /// The attachment has no addresses.
     Unknown,
     /// It cannot be done now, for this reason.

@@ -10,13 +10,13 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::ledger::Ledger;
-use crate::cloud::{Failure, Own, answer};
+use crate::cloud::{Failure, NodeClients, answer};
 
 const TICK: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(3);
 
-pub async fn run(mut own: Own, ledger: Ledger) {
-    let mut records = own.follow::<NodeAddresses>();
+pub async fn run(mut clients: NodeClients, ledger: Ledger) {
+    let mut records = clients.follow::<NodeAddresses>();
     let mut summary = ledger.summary();
     // A second write on the same version could only fail, unless the first never arrived.
     let mut last_attempt = None;
@@ -24,7 +24,7 @@ pub async fn run(mut own: Own, ledger: Ledger) {
     while records.has_changed().is_ok() {
         let seen = {
             let (node, record) = (
-                own.cloud.node.borrow_and_update(),
+                clients.cloud.node.borrow_and_update(),
                 records.borrow_and_update(),
             );
             let current = node.is_current() && record.is_current() && ledger.is_connected();
@@ -43,7 +43,7 @@ pub async fn run(mut own: Own, ledger: Ledger) {
             pool.poll_report()
         };
         let report = ledger.change(exchange).await.ok().flatten();
-        if let (Some(object), Some(report), Some(client)) = (object, report, own.hub_client()) {
+        if let (Some(object), Some(report), Some(client)) = (object, report, clients.hub_client()) {
             let (status, version) = (
                 NodeAddressesStatus::from(&report),
                 object.resource_version(),
@@ -53,7 +53,8 @@ pub async fn run(mut own: Own, ledger: Ledger) {
             {
                 let patch = json!({"metadata": {"resourceVersion": version}, "status": status});
                 let (api, patch) = (Api::<NodeAddresses>::all(client), Patch::Merge(patch));
-                match answer(api.patch_status(&own.name, &PatchParams::default(), &patch)).await {
+                match answer(api.patch_status(&clients.name, &PatchParams::default(), &patch)).await
+                {
                     Err(Failure::Refused(cause)) if !std::mem::replace(&mut refused, true) => {
                         tracing::warn!("cannot report addresses: {cause}; apply deploy/manifests");
                     }
@@ -64,7 +65,7 @@ pub async fn run(mut own: Own, ledger: Ledger) {
         }
         tokio::select! {
             Ok(()) = records.changed() => {}
-            Ok(()) = own.cloud.node.changed() => {}
+            Ok(()) = clients.cloud.node.changed() => {}
             Ok(()) = summary.changed() => {}
             () = tokio::time::sleep(TICK) => {}
         }

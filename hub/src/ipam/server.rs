@@ -17,7 +17,7 @@ use super::protocol::{LONGEST_LINE, Reply, Request};
 use crate::supervisor;
 
 const MOST_CALLERS: usize = 64;
-const PATIENCE: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(1);
 
 pub async fn serve(socket: PathBuf, ledger: Ledger) {
@@ -43,7 +43,7 @@ pub async fn serve(socket: PathBuf, ledger: Ledger) {
         };
         let ledger = ledger.clone();
         supervisor::short_lived(async move {
-            let outcome = tokio::time::timeout(PATIENCE, converse(stream, ledger)).await;
+            let outcome = tokio::time::timeout(CALL_TIMEOUT, converse(stream, ledger)).await;
             tracing::debug!(?outcome, "a call of the CNI plugin ended");
             drop(place);
         });
@@ -102,8 +102,8 @@ fn carry_out(pool: &mut WarmPool, request: Request) -> Reply {
             wanted,
         } => return add(attachment, pod, netns, &wanted),
         Request::Check(attachment) => {
-            let leases = pool.leases(&attachment);
-            return leases.map_or(Reply::Unknown, |it| Reply::Done(it.to_vec()));
+            let ip_configs = pool.ip_configs(&attachment);
+            return ip_configs.map_or(Reply::Unknown, |it| Reply::Done(it.to_vec()));
         }
         Request::Status => {
             if let Err(refusal) = pool.status() {

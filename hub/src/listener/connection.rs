@@ -18,7 +18,7 @@ use tower::BoxError;
 
 use super::arrival::{Arrival, Peer};
 use super::occupancy::Occupant;
-use super::tls::Door;
+use super::tls::Acceptor;
 use crate::body::Reply;
 use crate::local_authority::SITE_USER;
 use crate::node_credential::subject_and_expiry;
@@ -41,7 +41,7 @@ pub(super) type Conversation = BoxFuture<'static, Result<(), BoxError>>;
 pub(super) async fn open(
     stream: TcpStream,
     occupant: Arc<Occupant>,
-    door: Door,
+    acceptor: Acceptor,
     handler: Handler,
     closing: CancellationToken,
 ) -> Result<(Peer, Conversation), BoxError> {
@@ -52,12 +52,12 @@ pub(super) async fn open(
             .with_time(IDLE_TIMEOUT)
             .with_interval(HANDSHAKE_TIMEOUT),
     )?;
-    match door {
-        Door::Plain(peer) => {
+    match acceptor {
+        Acceptor::Plain(peer) => {
             timeout(HANDSHAKE_TIMEOUT, stream.readable()).await??;
             Ok((peer, speak_http(stream, peer, occupant, handler, closing)))
         }
-        Door::Tls(acceptor) => {
+        Acceptor::Tls(acceptor) => {
             let stream = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
             let certificate = stream
                 .get_ref()

@@ -19,7 +19,7 @@ pub(crate) use self::arrival::{Arrival, Peer};
 pub(crate) use self::connection::Handler;
 pub(crate) use self::occupancy::NODE;
 use self::occupancy::Occupancy;
-pub(crate) use self::tls::{Door, for_kubelet, for_pods};
+pub(crate) use self::tls::{Acceptor, for_kubelet, for_pods};
 use crate::supervisor;
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -68,13 +68,13 @@ impl Listeners {
     pub(crate) fn serve(
         &self,
         listener: TcpListener,
-        door: Door,
+        acceptor: Acceptor,
         handler: Handler,
         strangers: Handle,
     ) {
         let (closing, accept) = (
             self.closing(),
-            self.clone().accept(listener, door, handler, strangers),
+            self.clone().accept(listener, acceptor, handler, strangers),
         );
         supervisor::essential("listener", async move {
             closing.run_until_cancelled(accept).await;
@@ -90,7 +90,13 @@ impl Listeners {
         let _ = timeout(DRAIN_TIMEOUT, self.connections.wait()).await;
     }
 
-    async fn accept(self, listener: TcpListener, door: Door, handler: Handler, strangers: Handle) {
+    async fn accept(
+        self,
+        listener: TcpListener,
+        acceptor: Acceptor,
+        handler: Handler,
+        strangers: Handle,
+    ) {
         let occupancy = Occupancy::default();
         loop {
             let Ok((stream, from)) = listener.accept().await else {
@@ -103,7 +109,7 @@ impl Listeners {
             let opening = connection::open(
                 stream,
                 occupant,
-                door.clone(),
+                acceptor.clone(),
                 handler.clone(),
                 self.closing(),
             );

@@ -20,7 +20,7 @@ type Signed = watch::Receiver<Option<Arc<CertifiedKey>>>;
 
 /// How a listener learns who is connecting.
 #[derive(Clone)]
-pub(crate) enum Door {
+pub(crate) enum Acceptor {
     /// The verifier lets no certificate in but the node's and that of `site.kubeconfig`.
     Tls(tokio_rustls::TlsAcceptor),
     Plain(Peer),
@@ -30,29 +30,29 @@ pub(crate) fn for_kubelet(
     serving: CertifiedKey,
     credential: Arc<NodeCredential>,
     authority: Arc<LocalAuthority>,
-) -> Result<Door, Error> {
+) -> Result<Acceptor, Error> {
     let verifier = OnlyThisNode {
         credential,
         authority,
         algorithms: crypto::provider().signature_verification_algorithms,
         has_warned: AtomicBool::new(false),
     };
-    door(
+    acceptor(
         Arc::new(verifier),
         Arc::new(SingleCertAndKey::from(serving)),
     )
 }
 
 /// `local` serves while the cluster has signed no certificate, or that one has expired.
-pub(crate) fn for_pods(signed: Signed, local: CertifiedKey) -> Result<Door, Error> {
+pub(crate) fn for_pods(signed: Signed, local: CertifiedKey) -> Result<Acceptor, Error> {
     let local = Arc::new(local);
-    door(Arc::new(NoClientAuth), Arc::new(Latest { signed, local }))
+    acceptor(Arc::new(NoClientAuth), Arc::new(Latest { signed, local }))
 }
 
-fn door(
+fn acceptor(
     verifier: Arc<dyn ClientCertVerifier>,
     serving: Arc<dyn ResolvesServerCert>,
-) -> Result<Door, Error> {
+) -> Result<Acceptor, Error> {
     let mut config = ServerConfig::builder_with_provider(crypto::provider())
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(verifier)
@@ -60,7 +60,7 @@ fn door(
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     // A resumed session would outlive the certificate that began it.
     config.session_storage = Arc::new(NoServerSessionStorage {});
-    Ok(Door::Tls(Arc::new(config).into()))
+    Ok(Acceptor::Tls(Arc::new(config).into()))
 }
 
 #[derive(Debug)]

@@ -97,7 +97,7 @@ impl Link {
     /// Makes one call, on a connection that is opened if there is none.
     pub async fn call<T, F>(
         &self,
-        patience: Duration,
+        time_limit: Duration,
         request: impl FnOnce(Channel) -> F,
     ) -> Result<T, Status>
     where
@@ -105,7 +105,7 @@ impl Link {
     {
         let request = request(self.channel());
         let late = |_| Err(Status::deadline_exceeded("no reply"));
-        let result = timeout(patience, request).await.unwrap_or_else(late);
+        let result = timeout(time_limit, request).await.unwrap_or_else(late);
         if let Err(status) = &result {
             tracing::debug!(addresses = ?*self.addresses.borrow(), %status, "a peer did not answer");
         }

@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::passage::{self, Petition};
+use super::passage::{self, PassageRequest};
 use super::services::{Caller, Services};
 use super::tls::{HANDSHAKE_TIMEOUT, Tls};
 use crate::identity::hub_node;
@@ -108,7 +108,7 @@ async fn serve_connection(
         address: from.ip().to_canonical(),
     };
     if stream.get_ref().1.alpn_protocol() == Some(passage::PROTOCOL) {
-        passages(timeout(HANDSHAKE_TIMEOUT, Petition::read(caller, stream)).await??);
+        passages(timeout(HANDSHAKE_TIMEOUT, PassageRequest::read(caller, stream)).await??);
         return Ok(());
     }
     let service = service_fn(move |request| {

@@ -11,6 +11,6 @@ mod tls;
 
 pub(crate) use self::links::{Link, Links};
 pub(crate) use self::listener::{listen, serve};
-pub(crate) use self::passage::{Handler as PassageHandler, Petition};
+pub(crate) use self::passage::{Handler as PassageHandler, PassageRequest};
 pub(crate) use self::services::{Caller, Services};
 pub(crate) use self::tls::Tls;

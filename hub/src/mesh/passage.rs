@@ -17,16 +17,16 @@ const ADMITTED: &str = "+";
 const REFUSED: &str = "-";
 const LONGEST_TEXT: u16 = 1024;
 
-pub type Handler = Arc<dyn Fn(Petition) + Send + Sync>;
+pub type Handler = Arc<dyn Fn(PassageRequest) + Send + Sync>;
 
 /// A peer's request for a passage, which waits for its answer.
-pub struct Petition {
+pub struct PassageRequest {
     pub caller: Caller,
     pub destination: String,
     stream: TlsStream<TcpStream>,
 }
 
-impl Petition {
+impl PassageRequest {
     pub(super) async fn read(caller: Caller, mut stream: TlsStream<TcpStream>) -> io::Result<Self> {
         Ok(Self {
             caller,

@@ -17,7 +17,7 @@ use super::certificate::{certify, subject_and_expiry};
 use super::held::{Proof, bearer};
 use crate::config::kubeconfig::{Kubeconfig, Plugin};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const PLUGIN_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_OUTPUT: u64 = 1 << 20;
 
 #[derive(Deserialize)]
@@ -39,7 +39,7 @@ pub(super) async fn run(
     plugin: &Plugin,
     kubeconfig: &Kubeconfig,
 ) -> Result<(Proof, Timestamp), String> {
-    let outcome = tokio::time::timeout(PATIENCE, output_of(plugin, kubeconfig)).await;
+    let outcome = tokio::time::timeout(PLUGIN_TIMEOUT, output_of(plugin, kubeconfig)).await;
     let output = outcome.unwrap_or_else(|_| Err("does not end".into()));
     output.and_then(|output| read(&output)).map_err(|problem| {
         format!(

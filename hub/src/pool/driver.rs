@@ -15,7 +15,7 @@ use super::input::Input;
 use super::peers::Peers;
 use super::status::{self, SiteStatus};
 use super::{delegate, wire};
-use crate::cloud::{Cloud, Currency};
+use crate::cloud::{Cloud, WatchState};
 use crate::heartbeat::{PoolEnd, Renewal, Testimony};
 use crate::identity::Keeper;
 use crate::journal::{Earlier, Journal};
@@ -136,26 +136,26 @@ impl Driver {
 
     fn read_cloud(&mut self) {
         let now = self.now();
-        let node_current = self.cloud.node.borrow().currency == Currency::Current;
+        let node_current = self.cloud.node.borrow().watch_state == WatchState::Current;
         let outside = self.cloud.is_outside_pools();
         let pool = self.cloud.pool.borrow_and_update();
         if node_current && outside {
             self.hub.handle_roster(now, None);
             self.gossip.switch(true);
-        } else if pool.has_changed() && pool.currency == Currency::Current {
+        } else if pool.has_changed() && pool.watch_state == WatchState::Current {
             let roster = pool.object.as_deref().and_then(wire::published_roster);
             self.hub.handle_roster(now, roster.map(Arc::new));
             let site_routing = pool.object.as_ref().and_then(|pool| pool.spec.site_routing);
             self.gossip.switch(site_routing.unwrap_or(true));
         }
-        if pool.currency == Currency::Refused {
+        if pool.watch_state == WatchState::Refused {
             self.identity.report_refusal();
         }
         let access = Access {
             uplink: *self.uplink.borrow() == Uplink::Up,
             identity: self.identity.certificate.borrow().is_some()
-                && pool.currency != Currency::Refused,
-            roster_current: node_current && pool.currency == Currency::Current,
+                && pool.watch_state != WatchState::Refused,
+            roster_current: node_current && pool.watch_state == WatchState::Current,
         };
         self.hub.handle_access(now, access);
     }

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::delegate;
 use super::wire::texts;
-use crate::cloud::{Cloud, Currency};
+use crate::cloud::{Cloud, WatchState};
 
 /// The pool as one hub sees it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -162,7 +162,7 @@ fn unreported(me: &NodeName, status: &SiteStatus, cloud: &mut Cloud) -> Option<S
     let pool = seen
         .object
         .as_ref()
-        .filter(|_| seen.currency == Currency::Current)?;
+        .filter(|_| seen.watch_state == WatchState::Current)?;
     let published = pool.status.as_ref()?;
     let leads = status.leader.as_deref() == Some(me.as_str())
         && published.epoch.unsigned_abs() == status.epoch;

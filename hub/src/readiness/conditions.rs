@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::cloud::{Own, answer};
+use crate::cloud::{NodeClients, answer};
 use crate::ipam::Summary;
 
 /// A write brings the whole Node back over the uplink, so news of numbers alone waits this long.
@@ -52,7 +52,7 @@ impl Finding {
 
 /// What should become of a condition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Wish {
+pub enum ConditionUpdate {
     #[default]
     Leave,
     Set(Finding),
@@ -61,11 +61,11 @@ pub enum Wish {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Findings {
-    pub drivers: Wish,
-    pub addresses: Wish,
+    pub drivers: ConditionUpdate,
+    pub addresses: ConditionUpdate,
 }
 
-pub fn of_addresses(summary: Summary, has_settings: Option<bool>, node: &Node) -> Wish {
+pub fn of_addresses(summary: Summary, has_settings: Option<bool>, node: &Node) -> ConditionUpdate {
     let filling = || {
         Finding::new(
             false,
@@ -74,9 +74,9 @@ pub fn of_addresses(summary: Summary, has_settings: Option<bool>, node: &Node) -
         )
     };
     let mut finding = match (summary.supply, has_settings) {
-        (Some(Supply::Unmanaged), _) | (None, Some(false)) => return Wish::Remove,
+        (Some(Supply::Unmanaged), _) | (None, Some(false)) => return ConditionUpdate::Remove,
         (None, Some(true)) if condition_of(node, WARM_IP_READY).is_none() => filling(),
-        (None, _) => return Wish::Leave,
+        (None, _) => return ConditionUpdate::Leave,
         (Some(Supply::Filling), _) => filling(),
         (Some(Supply::Ready | Supply::Refilling), _) => Finding::new(
             true,
@@ -95,11 +95,14 @@ pub fn of_addresses(summary: Summary, has_settings: Option<bool>, node: &Node) -
         " {} used, {} warm, {} cooling, {} requested.",
         total.used, total.warm, total.cooling, total.requested
     );
-    Wish::Set(finding)
+    ConditionUpdate::Set(finding)
 }
 
 /// `lack` is a reason, and what the node lacks.
-pub fn of_offline_readiness(lack: Option<(&'static str, String)>, facts: &HubFacts) -> Wish {
+pub fn of_offline_readiness(
+    lack: Option<(&'static str, String)>,
+    facts: &HubFacts,
+) -> ConditionUpdate {
     let mut finding = match lack {
         Some((reason, words)) => Finding::new(false, reason, words),
         None => Finding::new(
@@ -109,7 +112,7 @@ pub fn of_offline_readiness(lack: Option<(&'static str, String)>, facts: &HubFac
         ),
     };
     finding.numbers = facts.after("");
-    Wish::Set(finding)
+    ConditionUpdate::Set(finding)
 }
 
 pub fn condition_of<'a>(node: &'a Node, kind: &str) -> Option<&'a NodeCondition> {
@@ -118,40 +121,40 @@ pub fn condition_of<'a>(node: &'a Node, kind: &str) -> Option<&'a NodeCondition>
 }
 
 pub async fn keep(
-    mut own: Own,
+    mut clients: NodeClients,
     mut findings: watch::Receiver<Findings>,
-    mut offline: watch::Receiver<Wish>,
+    mut offline: watch::Receiver<ConditionUpdate>,
 ) {
-    let (mut last_writes, mut relay) = ([None, None, None, None], own.upstream.relay());
+    let (mut last_writes, mut relay) = ([None, None, None, None], clients.upstream.relay());
     loop {
         let Findings { drivers, addresses } = findings.borrow_and_update().clone();
         let node = {
-            let seen = own.cloud.node.borrow_and_update();
+            let seen = clients.cloud.node.borrow_and_update();
             seen.object.clone().filter(|_| seen.is_current())
         };
         let mut unfinished = false;
         let relayed = relay
             .borrow_and_update()
             .as_ref()
-            .map_or(Wish::Remove, |peer| {
+            .map_or(ConditionUpdate::Remove, |peer| {
                 let headline = format!(
                     "{peer} carries this node's API traffic, since its own link has failed."
                 );
-                Wish::Set(Finding::new(true, "RelayedByPeer", headline))
+                ConditionUpdate::Set(Finding::new(true, "RelayedByPeer", headline))
             });
-        let wishes = [
+        let updates = [
             (CSI_DRIVERS_READY, drivers),
             (WARM_IP_READY, addresses),
             (UPLINK_RELAYED, relayed),
             (OFFLINE_READY, offline.borrow_and_update().clone()),
         ];
-        for ((kind, wish), last_write) in wishes.into_iter().zip(&mut last_writes) {
+        for ((kind, update), last_write) in updates.into_iter().zip(&mut last_writes) {
             if let Some(node) = &node {
-                unfinished |= correct(&own, node, kind, wish, last_write).await;
+                unfinished |= correct(&clients, node, kind, update, last_write).await;
             }
         }
         tokio::select! {
-            Ok(()) = own.cloud.node.changed() => {}
+            Ok(()) = clients.cloud.node.changed() => {}
             Ok(()) = findings.changed() => {}
             Ok(()) = relay.changed() => {}
             Ok(()) = offline.changed() => {}
@@ -161,20 +164,22 @@ pub async fn keep(
     }
 }
 
-/// Returns whether `node` differs from the wish. `last_write` is a headline and when it was sent.
+/// Returns whether `node` still needs the update. `last_write` is a headline and when it was sent.
 async fn correct(
-    own: &Own,
+    clients: &NodeClients,
     node: &Node,
     kind: &str,
-    wish: Wish,
+    update: ConditionUpdate,
     last_write: &mut Option<(String, Instant)>,
 ) -> bool {
     let old = condition_of(node, kind);
     let old_message = old.and_then(|it| it.message.as_deref()).unwrap_or_default();
     let now = Time(Timestamp::now());
-    let (condition, finding) = match wish {
-        Wish::Remove if old.is_some() => (json!({"type": kind, "$patch": "delete"}), None),
-        Wish::Set(finding) if old_message != finding.message() => {
+    let (condition, finding) = match update {
+        ConditionUpdate::Remove if old.is_some() => {
+            (json!({"type": kind, "$patch": "delete"}), None)
+        }
+        ConditionUpdate::Set(finding) if old_message != finding.message() => {
             let steady = old.filter(|old| old.status == finding.status());
             let since = steady.and_then(|old| old.last_transition_time.as_ref());
             let condition = json!({
@@ -199,22 +204,28 @@ async fn correct(
     }
     let patch = json!({"metadata": {"uid": node.uid()}, "status": {"conditions": [condition]}});
     let (nodes, patch) = (
-        Api::<Node>::all(own.upstream.node_client()),
+        Api::<Node>::all(clients.upstream.node_client()),
         Patch::Strategic(patch),
     );
-    let written = answer(nodes.patch_status(&own.name, &PatchParams::default(), &patch)).await;
+    let written = answer(nodes.patch_status(&clients.name, &PatchParams::default(), &patch)).await;
     if let Some(finding) =
         finding.filter(|_| written.is_ok() && !old_message.starts_with(&headline))
     {
         let severity = if finding.ready { "Normal" } else { "Warning" };
-        record_event(own, node, severity, finding.reason, &finding.message());
+        record_event(clients, node, severity, finding.reason, &finding.message());
     }
     *last_write = Some((headline, Instant::now()));
     true
 }
 
 /// Logs the news and, as far as it can, records it as an Event. No decision rests on one.
-pub fn record_event(own: &Own, node: &Node, severity: &str, reason: &str, message: &str) {
+pub fn record_event(
+    clients: &NodeClients,
+    node: &Node,
+    severity: &str,
+    reason: &str,
+    message: &str,
+) {
     tracing::info!(reason, "{message}");
     let now = Some(Time(Timestamp::now()));
     let event = Event {
@@ -225,7 +236,7 @@ pub fn record_event(own: &Own, node: &Node, severity: &str, reason: &str, messag
         involved_object: ObjectReference {
             api_version: Some("v1".into()),
             kind: Some("Node".into()),
-            name: Some(own.name.clone()),
+            name: Some(clients.name.clone()),
             uid: node.uid(),
             ..ObjectReference::default()
         },
@@ -234,14 +245,14 @@ pub fn record_event(own: &Own, node: &Node, severity: &str, reason: &str, messag
         message: Some(message.into()),
         source: Some(EventSource {
             component: Some("holdfast-hub".into()),
-            host: Some(own.name.clone()),
+            host: Some(clients.name.clone()),
         }),
         first_timestamp: now.clone(),
         last_timestamp: now,
         count: Some(1),
         ..Event::default()
     };
-    let events = Api::<Event>::namespaced(own.upstream.node_client(), "default");
+    let events = Api::<Event>::namespaced(clients.upstream.node_client(), "default");
     crate::supervisor::short_lived(async move {
         answer(events.create(&PostParams::default(), &event))
             .await

@@ -9,10 +9,10 @@ use k8s_openapi::api::storage::v1::{CSIDriver, CSINode};
 use kube::ResourceExt;
 use tokio::sync::watch;
 
-use super::conditions::{Finding, Wish, condition_of};
+use super::conditions::{ConditionUpdate, Finding, condition_of};
 use super::drivers::Registry;
 use super::taints::taints_of;
-use crate::cloud::{Own, Seen};
+use crate::cloud::{NodeClients, Seen};
 use crate::config::CsiSettings;
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
@@ -21,7 +21,7 @@ const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 pub struct Assessment {
     /// The keys of the taints whose drivers are ready.
     pub open_taints: Vec<String>,
-    pub finding: Wish,
+    pub finding: ConditionUpdate,
 }
 
 pub struct Gate {
@@ -51,7 +51,7 @@ impl Gate {
         self.sources.is_some()
     }
 
-    pub async fn assess(&mut self, own: &Own, node: &Node) -> Assessment {
+    pub async fn assess(&mut self, clients: &NodeClients, node: &Node) -> Assessment {
         let keys = taints_of(node).iter().map(|taint| taint.key.as_str());
         let gated = keys.filter_map(|key| Some((key, driver_of(key, &self.settings.taints)?)));
         let mut gated: BTreeMap<&str, &str> = gated.collect();
@@ -68,7 +68,7 @@ impl Gate {
         self.sources
             .take_if(|(watch, _)| watch.has_changed().is_err());
         let folder = &self.settings.registration_dir;
-        let start = || (own.follow(), Registry::new(folder.clone()));
+        let start = || (clients.follow(), Registry::new(folder.clone()));
         let (csi_node, registry) = self.sources.get_or_insert_with(start);
         let csi_node = {
             let seen = csi_node.borrow();
@@ -80,7 +80,7 @@ impl Gate {
         let listed = csi_node.as_deref().map(entries).unwrap_or_default();
         // Cilium and others name their startup taints in the same way.
         gated.retain(|key, driver| {
-            let follow = || own.follow_as_node(driver);
+            let follow = || clients.follow_as_node(driver);
             self.settings.taints.contains_key(*key)
                 || self.settings.require_volume_count.contains(*driver)
                 || listed.contains_key(driver)
@@ -141,11 +141,11 @@ fn entries(csi_node: &CSINode) -> BTreeMap<&str, Driver> {
     entries.collect()
 }
 
-fn finding(waits: &BTreeMap<&str, Wait>) -> Wish {
+fn finding(waits: &BTreeMap<&str, Wait>) -> ConditionUpdate {
     let sentences = waits
         .iter()
         .map(|(it, wait)| format!("Driver {it} {wait}."));
-    Wish::Set(match waits.is_empty() {
+    ConditionUpdate::Set(match waits.is_empty() {
         true => Finding::new(
             true,
             "DriversReady",

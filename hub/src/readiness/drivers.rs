@@ -14,7 +14,7 @@ use holdfast_proto::{csi, plugin_registration};
 use tokio::task::JoinHandle;
 
 /// A driver may have to ask its cloud before it can describe the node.
-const PATIENCE: Duration = Duration::from_secs(10);
+const DRIVER_TIMEOUT: Duration = Duration::from_secs(10);
 const ASK_AGAIN_AFTER_ANSWER: Duration = Duration::from_secs(2);
 const ASK_AGAIN_AFTER_SILENCE: Duration = Duration::from_millis(300);
 /// An older answer does not show that a driver runs now.
@@ -69,7 +69,7 @@ impl Registry {
             };
             if due && socket.asking.is_none() {
                 socket.asking = Some(crate::supervisor::short_lived(async move {
-                    let answer = tokio::time::timeout(PATIENCE, ask(&path)).await;
+                    let answer = tokio::time::timeout(DRIVER_TIMEOUT, ask(&path)).await;
                     (Instant::now(), answer.ok().flatten())
                 }));
             }

@@ -7,6 +7,7 @@ mod own_pods;
 mod proxied;
 mod routing;
 mod site_leases;
+mod taint_order;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ pub(crate) use self::routing::Router;
 use crate::answer::{Answer, Content, Refusal};
 use crate::request::Request;
 use crate::site_log::SiteLeases;
+use crate::taint_barrier::TaintBarrier;
 
 pub(crate) struct Rewriters {
     /// `None` if pods are not led to the hub.
@@ -25,6 +27,7 @@ pub(crate) struct Rewriters {
     pub(crate) evictions: Evictions,
     pub(crate) own_pods: OwnPods,
     pub(crate) site_leases: SiteLeases,
+    pub(crate) taint_barrier: TaintBarrier,
 }
 
 impl Rewriters {
@@ -36,6 +39,7 @@ impl Rewriters {
         if request.caller.is_technician() {
             return Ok(answer);
         }
+        taint_order::apply(&self.taint_barrier, request, &mut answer.content);
         let is_of_own_pods = Evictions::wants(request);
         // First, since it adds events, and the others must see those too.
         if is_of_own_pods {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdfast_core::pool::NodeName;
-use holdfast_core::site_log::{Grants, Ledger, Message, Operation, PATIENCE, Reply};
+use holdfast_core::site_log::{Grants, Ledger, Message, Operation, QUORUM_TIMEOUT, Reply};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -44,7 +44,7 @@ impl SiteLeases {
             replied.await.ok()
         };
         // The log's own time-out waits for its disk.
-        let reply = tokio::time::timeout(PATIENCE + PATIENCE / 4, asking).await;
+        let reply = tokio::time::timeout(QUORUM_TIMEOUT + QUORUM_TIMEOUT / 4, asking).await;
         reply.ok().flatten().unwrap_or(Reply::Unavailable)
     }
 }

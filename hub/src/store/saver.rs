@@ -26,7 +26,7 @@ use super::worker::Worker;
 const INTERIM: &str = "interim";
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// Even the cloud cannot give back queued events, so a fault that may pass is given this long.
-const PATIENCE_ONLINE: Duration = Duration::from_secs(30);
+const PASSING_FAULT_GRACE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Saver {
     pub(crate) store: Arc<Store>,
@@ -233,7 +233,7 @@ pub(super) fn may_set_aside(
     online_for: Option<Duration>,
     is_refilling: bool,
 ) -> bool {
-    is_refilling && online_for.is_some_and(|time| !cause.may_pass() || time >= PATIENCE_ONLINE)
+    is_refilling && online_for.is_some_and(|time| !cause.may_pass() || time >= PASSING_FAULT_GRACE)
 }
 
 fn pauses() -> impl Iterator<Item = Duration> + Send {

@@ -50,11 +50,11 @@ pub(super) struct Link {
 }
 
 impl Link {
-    /// It is down unless some address takes a TCP connection within `patience`.
-    pub(super) fn new(dialer: Dialer, servers: Vec<Server>, patience: Duration) -> Arc<Self> {
+    /// It is down unless some address takes a TCP connection within `time_limit`.
+    pub(super) fn new(dialer: Dialer, servers: Vec<Server>, time_limit: Duration) -> Arc<Self> {
         Arc::new(Self {
             dialer,
-            judge: Mutex::new(Judge::new(Moment::default(), servers.len(), patience)),
+            judge: Mutex::new(Judge::new(Moment::default(), servers.len(), time_limit)),
             servers,
             doubted: Notify::new(),
             settled: Notify::new(),
@@ -195,9 +195,9 @@ impl Link {
     ) -> Result<T, Error> {
         let (mut doubted, mut when_late) = (None, Some(when_late));
         let watch_silence = async {
-            let (mut since, mut patience) = (Instant::now(), self.timeouts().doubt());
+            let (mut since, mut time_limit) = (Instant::now(), self.timeouts().doubt());
             loop {
-                sleep_until(since + patience).await;
+                sleep_until(since + time_limit).await;
                 if let Some(note) = when_late.take() {
                     note();
                 }
@@ -205,7 +205,7 @@ impl Link {
                     Some(heard) => since = heard,
                     None => {
                         doubted = self.doubt(route, Doubt::Silence).then_some(since);
-                        (since, patience) = (Instant::now(), patience.max(DOUBT_AGAIN_AFTER));
+                        (since, time_limit) = (Instant::now(), time_limit.max(DOUBT_AGAIN_AFTER));
                     }
                 }
             }

@@ -7,11 +7,11 @@ mod connection;
 mod dial;
 mod driver;
 mod link;
-mod patience;
 mod probe;
 mod records;
 mod relays;
 mod socket;
+mod start_timeout;
 mod state;
 mod tunnel;
 mod window;
@@ -59,7 +59,7 @@ impl Upstream {
         servers: Vec<Server>,
         credential: Arc<NodeCredential>,
     ) -> Result<Self, rustls::Error> {
-        Self::start_with(kubeconfig, servers, credential, patience::LONGEST)
+        Self::start_with(kubeconfig, servers, credential, start_timeout::LONGEST)
     }
 
     /// Like [`Self::start`], but gives up on a silent link as soon as the last run, which wrote
@@ -70,11 +70,11 @@ impl Upstream {
         credential: Arc<NodeCredential>,
         memory: PathBuf,
     ) -> Result<Self, rustls::Error> {
-        let patience = patience::recall(&memory);
-        let upstream = Self::start_with(kubeconfig, servers, credential, patience)?;
+        let time_limit = start_timeout::recall(&memory);
+        let upstream = Self::start_with(kubeconfig, servers, credential, time_limit)?;
         let slowest = upstream.link.dialer.slowest_connect();
         supervisor::restarting("uplink memory", move || {
-            patience::remember(memory.clone(), patience, slowest.clone())
+            start_timeout::remember(memory.clone(), time_limit, slowest.clone())
         });
         Ok(upstream)
     }
@@ -83,12 +83,12 @@ impl Upstream {
         kubeconfig: &Kubeconfig,
         mut servers: Vec<Server>,
         credential: Arc<NodeCredential>,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Self, rustls::Error> {
         if servers.is_empty() {
             servers.push(kubeconfig.server.clone());
         }
-        let link = Link::new(Dialer::new(kubeconfig)?, servers, patience);
+        let link = Link::new(Dialer::new(kubeconfig)?, servers, time_limit);
         supervisor::essential("uplink", driver::run(link.clone(), credential.clone()));
         let channel = |credential, traffic| Channel::new(link.clone(), credential, traffic);
         Ok(Self {

@@ -78,11 +78,11 @@ impl Probe<'_> {
             return self.without_certificate(true).await;
         }
         let (sender, handshake) = self.connect(node.key()).await?;
-        let (patience, began) = (Timeouts::at(handshake).exchange(), Instant::now());
+        let (time_limit, began) = (Timeouts::at(handshake).exchange(), Instant::now());
         let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{LEASE_NAMESPACE}/leases");
         let lease = format!("{leases}/{}", node.node_name());
         let both = future::join(self.get(&sender, &lease, false), self.readiness(&sender));
-        let (lease, readiness) = self.within(patience, both).await?;
+        let (lease, readiness) = self.within(time_limit, both).await?;
         let took = began.elapsed();
         let refusal = Cause::Status(StatusCode::UNAUTHORIZED.as_u16());
         let lease = lease.and_then(|answer| match answer.status {
@@ -97,7 +97,7 @@ impl Probe<'_> {
         }
         self.suspect(Cause::LargePacketsLost);
         let echo = self.get(&sender, "/livez/ping", true);
-        self.within(patience, echo).await??;
+        self.within(time_limit, echo).await??;
         Ok(readiness.map_or_else(Finding::Unready, |()| Finding::Ready(took)))
     }
 

@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Machine {
     folder: tempfile::TempDir,
@@ -46,7 +46,7 @@ pub fn program(name: &str) -> PathBuf {
 }
 
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + WAIT_TIMEOUT;
     while !holds() {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(20));
@@ -56,7 +56,7 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
 /// The status code and the body; `None` if there is no answer.
 pub fn http(address: SocketAddr, request: &str, body: &str) -> Option<(u16, String)> {
     let mut stream = TcpStream::connect(address).ok()?;
-    stream.set_read_timeout(Some(PATIENCE)).ok()?;
+    stream.set_read_timeout(Some(WAIT_TIMEOUT)).ok()?;
     let request = format!(
         "{request} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}",
         body.len()

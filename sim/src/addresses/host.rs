@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use holdfast_core::ipam::{AddRequest, Attachment, Book, Pod, PodFate, Record, WarmPool};
+use holdfast_core::ipam::{AddRequest, Attachment, Book, Pod, PodLifecycle, Record, WarmPool};
 
 use super::Mistake;
 use super::api::{Api, Change, Request};
@@ -60,7 +60,7 @@ impl Host {
         if let Some(hub) = self.hub.as_mut().filter(|_| del) {
             hub.delete(&attachment, Some(&workload.pod));
             if weather.mistake == Some(Mistake::FreesOnDel) {
-                hub.handle_fate(&workload.pod, PodFate::Gone);
+                hub.handle_lifecycle(&workload.pod, PodLifecycle::Gone);
             }
             self.disk = hub.book().clone();
         }
@@ -150,7 +150,14 @@ impl Host {
         }
         for pod in hub.poll_inquiries() {
             let alive = live().any(|it| it.pod == pod);
-            hub.handle_fate(&pod, if alive { PodFate::Alive } else { PodFate::Gone });
+            hub.handle_lifecycle(
+                &pod,
+                if alive {
+                    PodLifecycle::Alive
+                } else {
+                    PodLifecycle::Gone
+                },
+            );
         }
         if let Some(record) = record
             && let Some(report) = hub.poll_report()
@@ -181,16 +188,16 @@ impl Host {
                 container: format!("{name}-{}", weather.tick),
                 interface: "eth0".into(),
             };
-            let leases = hub.add(AddRequest {
+            let ip_configs = hub.add(AddRequest {
                 attachment: attachment.clone(),
                 pod: Some(workload.pod.clone()),
                 netns: Some(attachment.container.clone()),
             });
-            let addresses: Vec<IpAddr> = leases.iter().flatten().map(|it| it.address).collect();
+            let addresses: Vec<IpAddr> = ip_configs.iter().flatten().map(|it| it.address).collect();
             if let Some(lost) = workload.promised.iter().find(|it| !addresses.contains(it)) {
-                return Err(format!("{name} did not keep {lost}: {leases:?}"));
+                return Err(format!("{name} did not keep {lost}: {ip_configs:?}"));
             }
-            if leases.is_err() {
+            if ip_configs.is_err() {
                 workload.next_attempt = weather.tick + RETRY;
                 self.refusals += 1;
                 continue;

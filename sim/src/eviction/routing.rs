@@ -4,7 +4,9 @@
 use std::net::Ipv4Addr;
 
 use holdfast_core::pool::NodeName;
-use holdfast_core::routing::{Bulletin, Cause, Endpoint, Fate, Knowledge, PodStatus, ServiceRules};
+use holdfast_core::routing::{
+    Bulletin, Cause, Endpoint, EndpointAction, Knowledge, PodStatus, ServiceRules,
+};
 
 use super::edge::EdgeEvent;
 use super::world::{Ms, SECOND, World};
@@ -113,8 +115,8 @@ impl World {
         Some(knowledge)
     }
 
-    /// For each node, the fate of its endpoint as `observer` serves it, and whether it gets traffic.
-    fn served_by(&self, observer: usize) -> Option<Vec<(Fate, bool)>> {
+    /// For each node, the action of its endpoint as `observer` serves it, and whether it gets traffic.
+    fn served_by(&self, observer: usize) -> Option<Vec<(EndpointAction, bool)>> {
         let (knowledge, rules) = (self.knowledge(observer)?, ServiceRules::default());
         let endpoint = |(name, failing): (&NodeName, &bool)| Endpoint {
             node: Some(name.clone()),
@@ -133,12 +135,12 @@ impl World {
         let served_here = endpoints
             .iter()
             .any(|endpoint| knowledge.can_serve(rules, endpoint));
-        let fates = endpoints
+        let actions = endpoints
             .iter()
-            .map(|endpoint| (knowledge.fate(rules, served_here, endpoint), endpoint));
+            .map(|endpoint| (knowledge.action(rules, served_here, endpoint), endpoint));
         Some(
-            fates
-                .map(|(fate, endpoint)| (fate, fate.is_ready(endpoint)))
+            actions
+                .map(|(action, endpoint)| (action, action.is_ready(endpoint)))
                 .collect(),
         )
     }
@@ -175,11 +177,18 @@ impl World {
         }
     }
 
-    fn misrouted(&self, observer: usize, node: usize, served: &[(Fate, bool)]) -> Option<String> {
-        let (watcher, edge, (fate, gets_traffic)) =
+    fn misrouted(
+        &self,
+        observer: usize,
+        node: usize,
+        served: &[(EndpointAction, bool)],
+    ) -> Option<String> {
+        let (watcher, edge, (action, gets_traffic)) =
             (&self.edges[observer], &self.edges[node], served[node]);
         if !served.iter().any(|(_, ready)| *ready)
-            && fate.cause().is_some_and(|cause| cause != Cause::PodReport)
+            && action
+                .cause()
+                .is_some_and(|cause| cause != Cause::PodReport)
         {
             return Some(format!("has emptied the Service by dropping n{node:02}"));
         }
@@ -192,7 +201,7 @@ impl World {
         if !same_roster || self.lan.rough || !self.lan.is_whole() || self.lan.firewalled.is_some() {
             return None;
         }
-        let serves_itself = served[observer] == (Fate::Kept, true)
+        let serves_itself = served[observer] == (EndpointAction::Kept, true)
             && watcher.is_alive(self.now)
             && calm_for > 2 * DEATH_TARGET;
         if edge.powered_off
@@ -216,7 +225,7 @@ impl World {
             && edge.certified
             && watcher.is_cut() == watcher.belief.down;
         (told && settled && gets_traffic == edge.backend.failing)
-            .then(|| format!("serves n{node:02} as {fate:?}, against its kubelet's report"))
+            .then(|| format!("serves n{node:02} as {action:?}, against its kubelet's report"))
     }
 
     /// With the cloud back, every hub serves its copy as it is.
@@ -226,11 +235,11 @@ impl World {
                 .served_by(observer)
                 .into_iter()
                 .flatten()
-                .find(|(fate, _)| *fate != Fate::Kept);
-            if let Some((fate, _)) = left {
+                .find(|(action, _)| *action != EndpointAction::Kept);
+            if let Some((action, _)) = left {
                 self.violate(
                     Guarantee::SiteRouting,
-                    format!("n{observer:02} is left with {fate:?}"),
+                    format!("n{observer:02} is left with {action:?}"),
                 );
             }
         }

@@ -6,7 +6,7 @@ use holdfast_core::site_log::era;
 use porcupine_rs::{CheckResult, Model, Operation, check_operations_timeout};
 use serde::Serialize;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const CHECKER_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The Lease as a client was shown it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -154,7 +154,7 @@ pub fn check_linearizable(history: &[Exchange]) -> Result<(), String> {
             metadata: None,
         })
     });
-    match check_operations_timeout(&Vec::from_iter(steps), PATIENCE) {
+    match check_operations_timeout(&Vec::from_iter(steps), CHECKER_TIMEOUT) {
         CheckResult::Ok => Ok(()),
         CheckResult::Illegal => Err("the history is not linearizable".into()),
         CheckResult::Unknown => Err("the history is too tangled to check".into()),

@@ -12,8 +12,8 @@ use super::meter::Meter;
 use super::objects::{self, PODS, config_path};
 use super::report::median;
 use super::site::{NODE, Site};
-use super::wire::{Door, PROTOBUF};
-use super::{Bench, PATIENCE};
+use super::wire::{Endpoint, PROTOBUF};
+use super::{Bench, SETTLE_TIMEOUT};
 use crate::wait;
 
 /// In each step a pod is replaced by one with new names, and so many endpoints change.
@@ -65,16 +65,20 @@ pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
 }
 
 /// Creates a pod with a ConfigMap or Secret of its own, which it reads and watches as a kubelet does.
-async fn start_pod(site: &Site, hub: &Door, nth: usize) -> Result<Informers> {
+async fn start_pod(site: &Site, hub: &Endpoint, nth: usize) -> Result<Informers> {
     site.admin.create_config(nth).await?;
     let pod = objects::pod(nth, NODE, &[nth]);
     site.admin.send("POST", PODS, pod).await?;
-    wait::until("the node's right to a new object", PATIENCE, || async {
-        let mut connection = hub.connect().await?;
-        connection.get(&config_path(nth), PROTOBUF).await?;
-        let mut informer = Informers::none(hub).await?;
-        informer.add(&informers::config(nth), 1).await?;
-        Ok(Some(informer))
-    })
+    wait::until(
+        "the node's right to a new object",
+        SETTLE_TIMEOUT,
+        || async {
+            let mut connection = hub.connect().await?;
+            connection.get(&config_path(nth), PROTOBUF).await?;
+            let mut informer = Informers::none(hub).await?;
+            informer.add(&informers::config(nth), 1).await?;
+            Ok(Some(informer))
+        },
+    )
     .await
 }

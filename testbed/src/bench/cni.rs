@@ -17,7 +17,7 @@ use super::objects::NAME;
 use super::offline::millis;
 use super::report::median;
 use super::site::{NODE, Site};
-use super::{Bench, PATIENCE};
+use super::{Bench, SETTLE_TIMEOUT};
 use crate::{NodeSpec, tools, wait};
 
 /// Each round fills the usual node, and empties it again.
@@ -77,7 +77,7 @@ pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
 async fn until_warm(site: &Site, count: usize) -> Result<()> {
     let records = Api::<NodeAddresses>::all(site.admin.0.clone());
     let nodes = Api::<Node>::all(site.admin.0.clone());
-    wait::until("the addresses to be warm", PATIENCE, || async {
+    wait::until("the addresses to be warm", SETTLE_TIMEOUT, || async {
         let total = records.get(NODE).await?.status.unwrap_or_default().total;
         // A new hub counts its addresses before it has listed its pods and may hand any out.
         let status = nodes.get(NODE).await?.status.unwrap_or_default();

@@ -21,7 +21,7 @@ use tokio::time::{Instant, interval_at, sleep};
 
 use super::meter::Meter;
 use super::objects::{self, Admin, NAME, PODS, for_each};
-use super::{Bench, PATIENCE};
+use super::{Bench, SETTLE_TIMEOUT};
 use crate::{NodeSpec, SITE_LABEL, folder, wait};
 
 const NODES_PER_POOL: usize = 10;
@@ -128,7 +128,7 @@ async fn populate(admin: &Admin, nodes: usize, registered: &AtomicUsize) -> Resu
     })
     .await?;
     let pools = Api::<NodePool>::all(admin.0.clone());
-    wait::until("the pools to list their nodes", PATIENCE, || async {
+    wait::until("the pools to list their nodes", SETTLE_TIMEOUT, || async {
         let pools = pools.list(&ListParams::default()).await?.items;
         let members = pools.iter().flat_map(|pool| &pool.status);
         Ok((members.map(|status| status.nodes.len()).sum::<usize>() == nodes).then_some(()))
@@ -155,7 +155,7 @@ async fn heartbeats(admin: &Admin, nodes: usize, registered: &AtomicUsize) -> Re
 async fn until_held(admin: &Admin, count: usize) -> Result<()> {
     let nodes = Api::<Node>::all(admin.0.clone());
     let mut changes = pin!(watcher(nodes, watcher::Config::default()).applied_objects());
-    let (deadline, mut held) = (Instant::now() + PATIENCE, HashSet::new());
+    let (deadline, mut held) = (Instant::now() + SETTLE_TIMEOUT, HashSet::new());
     while held.len() < count {
         let Ok(change) = tokio::time::timeout_at(deadline, changes.try_next()).await else {
             anyhow::bail!("only {} of {count} dark nodes are held", held.len());

@@ -10,9 +10,9 @@ use prost::Message;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::PATIENCE;
+use super::SETTLE_TIMEOUT;
 use super::objects::{self, Size};
-use super::wire::{Connection, Door, Listed, PROTOBUF};
+use super::wire::{Connection, Endpoint, Listed, PROTOBUF};
 
 pub(super) const SLICES: &str =
     "/apis/discovery.k8s.io/v1/endpointslices?labelSelector=!service.kubernetes.io/headless";
@@ -36,17 +36,17 @@ struct Event {
 }
 
 impl Informers {
-    pub(super) async fn open(door: &Door, node: &str, size: Size) -> Result<Self> {
-        let mut informers = Self::none(door).await?;
+    pub(super) async fn open(endpoint: &Endpoint, node: &str, size: Size) -> Result<Self> {
+        let mut informers = Self::none(endpoint).await?;
         for (target, least) in lists(node, size) {
             informers.add(&target, least).await?;
         }
         Ok(informers)
     }
 
-    pub(super) async fn none(door: &Door) -> Result<Self> {
+    pub(super) async fn none(endpoint: &Endpoint) -> Result<Self> {
         Ok(Self {
-            connection: door.connect().await?,
+            connection: endpoint.connect().await?,
             watches: JoinSet::new(),
             slice_changes: Arc::default(),
         })
@@ -74,7 +74,7 @@ impl Informers {
     /// Waits until so many changes of EndpointSlices have come since the start.
     pub(super) async fn until_changes(&mut self, count: usize) -> Result<()> {
         let mut changes = self.slice_changes.subscribe();
-        let arrived = tokio::time::timeout(PATIENCE, changes.wait_for(|seen| *seen >= count));
+        let arrived = tokio::time::timeout(SETTLE_TIMEOUT, changes.wait_for(|seen| *seen >= count));
         ensure!(arrived.await.is_ok(), "events were lost on the way");
         self.check()
     }

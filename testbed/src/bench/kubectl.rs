@@ -8,7 +8,7 @@ use kube::Api;
 use kube::api::ListParams;
 
 use super::objects::{Admin, NAME, PODS, for_each, pod};
-use super::{Bench, PATIENCE};
+use super::{Bench, SETTLE_TIMEOUT};
 use crate::{CLOUD, Cluster, NodeSpec, Process, wait};
 
 const NODES: usize = 10;
@@ -28,7 +28,7 @@ pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
     .await?;
     let all = Api::<Pod>::namespaced(admin.0.clone(), NAME);
     let running = ListParams::default().fields("status.phase=Running");
-    wait::until("the pods to run", PATIENCE, || async {
+    wait::until("the pods to run", SETTLE_TIMEOUT, || async {
         Ok((all.list_metadata(&running).await?.items.len() == pods).then_some(()))
     })
     .await?;
@@ -38,7 +38,7 @@ pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
     // Else it would spend the site's processors on holding the pods.
     cluster.kill(CLOUD, Process::ApiServer).await?;
     let (asker, victim) = (&names[0], &names[NODES - 1]);
-    wait::until("the site to be dark", PATIENCE, || async {
+    wait::until("the site to be dark", SETTLE_TIMEOUT, || async {
         Ok((cluster.hub_status(asker).await?["uplink"] == "down").then_some(()))
     })
     .await?;

@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use procfs::process::{Process, all_processes};
 use procfs::{CpuInfo, Current, Meminfo};
 
-use super::PATIENCE;
+use super::SETTLE_TIMEOUT;
 use crate::{Cluster, wait};
 
 pub(super) const MIB: f64 = (1 << 20) as f64;
@@ -32,7 +32,7 @@ impl Meter {
             }
             _ => false,
         };
-        wait::until(&format!("{program} to run"), PATIENCE, || async {
+        wait::until(&format!("{program} to run"), SETTLE_TIMEOUT, || async {
             Ok(all_processes()?.flatten().find(is_wanted).map(Self))
         })
         .await

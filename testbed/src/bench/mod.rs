@@ -34,7 +34,7 @@ use self::report::Report;
 use crate::{CLOUD, Cluster, Options, Timings};
 
 /// How long anything may take to settle before it is measured.
-const PATIENCE: Duration = Duration::from_secs(300);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// What to measure.
 #[derive(Debug, clap::Args)]

@@ -8,8 +8,8 @@ use holdfast_proto::names::CACHE_HEADER;
 use super::informers::{self, SERVICES};
 use super::report::median;
 use super::site::{NODE, Site};
-use super::wire::{Connection, Door, JSON, PROTOBUF};
-use super::{Bench, PATIENCE};
+use super::wire::{Connection, Endpoint, JSON, PROTOBUF};
+use super::{Bench, SETTLE_TIMEOUT};
 use crate::Process;
 
 const LISTS_PER_ROUND: usize = 11;
@@ -47,7 +47,7 @@ pub(super) async fn measure(bench: &mut Bench<'_>, site: &Site) -> Result<()> {
 
 /// Kills the hub, cuts its link silently and starts it. Returns when that was, once the hub has
 /// listed the node's pods from its cache.
-pub(super) async fn start(site: &Site, hub: &Door) -> Result<(Instant, Connection)> {
+pub(super) async fn start(site: &Site, hub: &Endpoint) -> Result<(Instant, Connection)> {
     site.until_saved().await?;
     site.cluster.kill(NODE, Process::Hub).await?;
     site.cluster.cut(NODE).await?;
@@ -57,7 +57,7 @@ pub(super) async fn start(site: &Site, hub: &Door) -> Result<(Instant, Connectio
     let mut connection = loop {
         match hub.connect().await {
             Ok(connection) => break connection,
-            Err(_) if started.elapsed() < PATIENCE => {
+            Err(_) if started.elapsed() < SETTLE_TIMEOUT => {
                 tokio::time::sleep(Duration::from_millis(1)).await;
             }
             Err(cause) => return Err(cause).context("the hub does not start"),

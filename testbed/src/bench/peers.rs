@@ -8,8 +8,8 @@ use tokio::process::{Child, Command};
 
 use super::meter::Meter;
 use super::site::{NODE, Site};
-use super::wire::Door;
-use super::{Args, PATIENCE};
+use super::wire::Endpoint;
+use super::{Args, SETTLE_TIMEOUT};
 use crate::addresses::loopback;
 use crate::{API_ADDRESSES, folder, tools, wait};
 
@@ -23,7 +23,7 @@ const KUBECTL_ADDRESS: SocketAddr = loopback(8001);
 
 pub(super) struct Peer {
     pub(super) name: &'static str,
-    pub(super) door: Door,
+    pub(super) endpoint: Endpoint,
     /// `None` for the direct connection.
     pub(super) meter: Option<Meter>,
     _process: Option<Child>,
@@ -37,9 +37,9 @@ pub(super) fn check(args: &Args) -> Result<()> {
 
 pub(super) async fn start(site: &Site, args: &Args) -> Result<Vec<Peer>> {
     let cluster = &site.cluster;
-    let running = |name, door, meter| Peer {
+    let running = |name, endpoint, meter| Peer {
         name,
-        door,
+        endpoint,
         meter,
         _process: None,
     };
@@ -52,10 +52,10 @@ pub(super) async fn start(site: &Site, args: &Args) -> Result<Vec<Peer>> {
         kubectl_proxy(site).await?,
     ];
     if let Some((address, pid)) = args.other.zip(args.other_pid) {
-        let door = Door::plain(cluster, &args.other_host, address);
+        let endpoint = Endpoint::plain(cluster, &args.other_host, address);
         let hint = "start the other proxy with `holdfast-testbed exec`, or set --other-host";
-        door.connect().await.context(hint)?;
-        peers.push(running("other", door, Some(Meter::of(pid)?)));
+        endpoint.connect().await.context(hint)?;
+        peers.push(running("other", endpoint, Some(Meter::of(pid)?)));
     }
     Ok(peers)
 }
@@ -91,14 +91,14 @@ async fn launch(
     let log = site.cluster.disk_path(NODE).join(format!("{name}.log"));
     command.stdin(Stdio::null()).stdout(Stdio::null());
     let process = command.stderr(folder::append(&log)?).spawn()?;
-    let door = Door::plain(&site.cluster, NODE, address);
-    let listening = || async { door.connect().await.map(Some) };
-    wait::until(&format!("{program} to listen"), PATIENCE, listening)
+    let endpoint = Endpoint::plain(&site.cluster, NODE, address);
+    let listening = || async { endpoint.connect().await.map(Some) };
+    wait::until(&format!("{program} to listen"), SETTLE_TIMEOUT, listening)
         .await
         .with_context(|| folder::last_line(&log))?;
     Ok(Peer {
         name,
-        door,
+        endpoint,
         meter: Some(Meter::on_node(&site.cluster, NODE, program).await?),
         _process: Some(process),
     })

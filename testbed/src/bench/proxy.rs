@@ -56,7 +56,7 @@ pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
 
 /// The CPU time in µs for each event, while all of the node's watches are open.
 async fn events(site: &Site, peer: &Peer, count: usize) -> Result<f64> {
-    let mut informers = Informers::open(&peer.door, NODE, site.size).await?;
+    let mut informers = Informers::open(&peer.endpoint, NODE, site.size).await?;
     sleep(AFTERMATH).await;
     let (start, before) = (Instant::now(), cpu(peer)?);
     try_join_all((0..count).map(|nth| async move {
@@ -72,7 +72,7 @@ async fn events(site: &Site, peer: &Peer, count: usize) -> Result<f64> {
 async fn gets(site: &Site, peers: &[Peer], count: usize, samples: &mut Samples) -> Result<()> {
     let mut tallies = Vec::new();
     for peer in peers {
-        tallies.push((peer.door.connect().await?, Duration::ZERO, Vec::new()));
+        tallies.push((peer.endpoint.connect().await?, Duration::ZERO, Vec::new()));
     }
     sleep(AFTERMATH).await;
     for first in (0..count).step_by(GETS_PER_TURN) {

@@ -102,8 +102,8 @@ async fn copies(bench: &mut Bench<'_>, admin: &Admin, services: usize) -> Result
         .iter()
         .flat_map(|name| [(); 2].map(|()| site::hub_tls(cluster, name)));
     let mut watchers = Vec::new();
-    for door in [site::direct(cluster, &names[5])].into_iter().chain(pooled) {
-        let mut watcher = Informers::none(&door?).await?;
+    for endpoint in [site::direct(cluster, &names[5])].into_iter().chain(pooled) {
+        let mut watcher = Informers::none(&endpoint?).await?;
         watcher.add(SLICES, services).await?;
         watchers.push(watcher);
     }

@@ -12,8 +12,8 @@ use kube::config::Kubeconfig;
 use serde_json::{Value, json};
 
 use super::objects::{Admin, NAME, Size};
-use super::wire::Door;
-use super::{Bench, PATIENCE};
+use super::wire::Endpoint;
+use super::{Bench, SETTLE_TIMEOUT};
 use crate::addresses::loopback;
 use crate::{API_ADDRESSES, Cluster, NodeSpec, Process, wait};
 
@@ -60,29 +60,29 @@ impl Site {
         self.size = size;
         let pods = Api::<Pod>::namespaced(self.admin.0.clone(), NAME);
         let running = ListParams::default().fields("status.phase=Running");
-        wait::until("the pods to run", PATIENCE, || async {
+        wait::until("the pods to run", SETTLE_TIMEOUT, || async {
             let count = pods.list_metadata(&running).await?.items.len();
             Ok((count >= size.pods.min(MOST_RUNNING)).then_some(()))
         })
         .await
     }
 
-    pub(super) fn direct(&self) -> Result<Door> {
+    pub(super) fn direct(&self) -> Result<Endpoint> {
         direct(&self.cluster, NODE)
     }
 
     /// The hub's listener for plain HTTP, which is how the other proxies are spoken to.
-    pub(super) fn hub_plain(&self) -> Door {
-        Door::plain(&self.cluster, NODE, PLAIN_HTTP)
+    pub(super) fn hub_plain(&self) -> Endpoint {
+        Endpoint::plain(&self.cluster, NODE, PLAIN_HTTP)
     }
 
     /// The hub's listener for the kubelet.
-    pub(super) fn hub_tls(&self) -> Result<Door> {
+    pub(super) fn hub_tls(&self) -> Result<Endpoint> {
         hub_tls(&self.cluster, NODE)
     }
 
     pub(super) async fn until_status(&self, what: &str, holds: fn(&Value) -> bool) -> Result<()> {
-        wait::until(&format!("the hub {what}"), PATIENCE, || async {
+        wait::until(&format!("the hub {what}"), SETTLE_TIMEOUT, || async {
             Ok(holds(&self.cluster.hub_status(NODE).await?).then_some(()))
         })
         .await
@@ -108,11 +108,11 @@ impl Site {
 }
 
 /// The API server, over a node's uplink.
-pub(super) fn direct(cluster: &Cluster, node: &str) -> Result<Door> {
+pub(super) fn direct(cluster: &Cluster, node: &str) -> Result<Endpoint> {
     as_kubelet(cluster, node, API_ADDRESSES[0], cluster.ca_pem().as_bytes())
 }
 
-pub(super) fn hub_tls(cluster: &Cluster, node: &str) -> Result<Door> {
+pub(super) fn hub_tls(cluster: &Cluster, node: &str) -> Result<Endpoint> {
     let path = cluster.hub_state_dir(node).join("kubelet.kubeconfig");
     let clusters = Kubeconfig::read_from(path)?.clusters;
     let authority = (clusters.into_iter())
@@ -131,9 +131,9 @@ fn as_kubelet(
     node: &str,
     address: SocketAddr,
     authority_pem: &[u8],
-) -> Result<Door> {
+) -> Result<Endpoint> {
     let own = std::fs::read(cluster.kubelet_credentials(node))?;
-    Door::plain(cluster, node, address).with_tls(authority_pem, &own)
+    Endpoint::plain(cluster, node, address).with_tls(authority_pem, &own)
 }
 
 /// Leaves a user's testbed as it was.
@@ -149,7 +149,7 @@ pub(super) async fn remove(cluster: &Cluster) -> Result<()> {
         admin.send("DELETE", path, at_once()).await?;
     }
     let namespaces = Api::<Namespace>::all(admin.0);
-    wait::until("the objects to go", PATIENCE, || async {
+    wait::until("the objects to go", SETTLE_TIMEOUT, || async {
         Ok(namespaces.get_opt(NAME).await?.is_none().then_some(()))
     })
     .await

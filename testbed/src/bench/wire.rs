@@ -17,7 +17,7 @@ use rustls::ClientConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::PATIENCE;
+use super::SETTLE_TIMEOUT;
 use crate::Cluster;
 
 pub(super) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
@@ -25,7 +25,7 @@ pub(super) const JSON: &str = "application/json";
 
 /// Somewhere that answers API requests.
 #[derive(Clone)]
-pub(super) struct Door {
+pub(super) struct Endpoint {
     cluster: Cluster,
     host: String,
     address: SocketAddr,
@@ -34,7 +34,7 @@ pub(super) struct Door {
 }
 
 pub(super) struct Connection {
-    door: Door,
+    endpoint: Endpoint,
     sender: Sender,
 }
 
@@ -69,7 +69,7 @@ struct ListMeta {
     resource_version: String,
 }
 
-impl Door {
+impl Endpoint {
     pub(super) fn plain(cluster: &Cluster, host: &str, address: SocketAddr) -> Self {
         Self {
             cluster: cluster.clone(),
@@ -114,14 +114,14 @@ impl Door {
                 Sender::Http2(sender)
             }
         };
-        let door = self.clone();
-        Ok(Connection { door, sender })
+        let endpoint = self.clone();
+        Ok(Connection { endpoint, sender })
     }
 }
 
 impl Connection {
     pub(super) async fn redial(&self) -> Result<Self> {
-        self.door.connect().await
+        self.endpoint.connect().await
     }
 
     /// A way to send a request while this one is busy.
@@ -129,7 +129,7 @@ impl Connection {
         match &self.sender {
             Sender::Http1(_) => self.redial().await,
             Sender::Http2(sender) => Ok(Self {
-                door: self.door.clone(),
+                endpoint: self.endpoint.clone(),
                 sender: Sender::Http2(sender.clone()),
             }),
         }
@@ -137,7 +137,7 @@ impl Connection {
 
     /// Sends a GET, and fails unless it succeeds.
     pub(super) async fn open(&mut self, target: &str, accept: &str) -> Result<Response<Incoming>> {
-        let address = self.door.address;
+        let address = self.endpoint.address;
         let request = Request::builder()
             .header(ACCEPT, accept)
             .header(ACCEPT_ENCODING, "gzip")
@@ -155,7 +155,7 @@ impl Connection {
                 }
             })
         };
-        let answer = tokio::time::timeout(PATIENCE, answer).await;
+        let answer = tokio::time::timeout(SETTLE_TIMEOUT, answer).await;
         let response = (answer.unwrap_or_else(|elapsed| Err(elapsed.into())))
             .with_context(|| format!("{address} does not answer {target}"))?;
         let status = response.status();

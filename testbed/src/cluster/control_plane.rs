@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
 use serde_json::{Value, json};
 
-use super::{Cluster, Login, Options, PATIENCE, Signing, Timings};
+use super::{Cluster, Login, Options, START_TIMEOUT, Signing, Timings};
 use crate::addresses::{
     API_ADDRESSES, API_PORT, CLOUD, KUBERNETES_SERVICE, SERVICE_RANGE, loopback,
 };
@@ -103,7 +103,7 @@ impl Cluster {
             }
         };
         tokio::select! {
-            started = wait::until(what, PATIENCE, probe) => started,
+            started = wait::until(what, START_TIMEOUT, probe) => started,
             failure = hopeless => failure,
         }
     }

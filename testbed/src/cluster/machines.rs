@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::kubeadm::BOOTSTRAP_TOKEN;
 use super::node_processes::{NodeRecord, patched};
 use super::real_nodes::{CONTAINERD_CONFIG, pod_network, snapshotter};
-use super::{Cluster, Login, NodeSpec, PATIENCE};
+use super::{Cluster, Login, NodeSpec, START_TIMEOUT};
 use crate::addresses::{self, API_ADDRESSES};
 use crate::host::{Process, unit_of};
 use crate::tools::{self, output_of};
@@ -209,7 +209,7 @@ impl Cluster {
             .arg("poweroff")
             .output()
             .await?;
-        wait::until(&format!("{node} to shut down"), PATIENCE, || async {
+        wait::until(&format!("{node} to shut down"), START_TIMEOUT, || async {
             Ok((!self.host(node).await?.powered).then_some(()))
         })
         .await

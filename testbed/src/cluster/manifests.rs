@@ -8,7 +8,7 @@ use kube::discovery::{Scope, pinned_kind};
 use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 
-use super::{Cluster, PATIENCE};
+use super::{Cluster, START_TIMEOUT};
 use crate::wait;
 
 static MANIFESTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../deploy/manifests");
@@ -73,7 +73,7 @@ pub(super) async fn apply(client: &Client, document: Value) -> Result<()> {
             &text(&spec["versions"][0]["name"]),
             &text(&spec["names"]["kind"]),
         );
-        wait::until(&format!("{name} to be served"), PATIENCE, || async {
+        wait::until(&format!("{name} to be served"), START_TIMEOUT, || async {
             Ok(Some(pinned_kind(client, &defined).await?))
         })
         .await?;

@@ -40,7 +40,7 @@ use crate::pki::Authority;
 use crate::{CLOUD, HostStatus, supervisor, tools, wait};
 
 /// How long anything may take to start, on a machine that is busy with other testbeds.
-const PATIENCE: Duration = Duration::from_secs(180);
+const START_TIMEOUT: Duration = Duration::from_secs(180);
 
 const TRAITS: &str = "traits.json";
 const CLIENT_PKI: &str = "clients";
@@ -248,7 +248,7 @@ async fn stop(folder: &Folder) -> Result<()> {
 
 /// Ends the testbed in `folder`, if one is running there.
 pub(crate) async fn halt(folder: &Folder) -> Result<()> {
-    wait::until("the testbed to stop", PATIENCE, || async {
+    wait::until("the testbed to stop", START_TIMEOUT, || async {
         // The supervisor ends without an answer.
         let _ = call(folder.supervisor(), supervisor::Request::Stop).await;
         Ok((!folder.is_in_use()).then_some(()))

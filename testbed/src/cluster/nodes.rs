@@ -13,7 +13,7 @@ use kube::{Api, Client};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Cluster, PATIENCE};
+use super::{Cluster, START_TIMEOUT};
 use crate::supervisor::Request;
 use crate::{CLOUD, Process, wait};
 
@@ -209,7 +209,7 @@ impl Cluster {
     /// Gives a node a new LAN address, and restarts its kubelet to report it.
     pub async fn change_address(&self, name: &str) -> Result<Ipv4Addr> {
         let spec = self.node(name).await?;
-        self.supervisor(Request::Seat {
+        self.supervisor(Request::MoveToSite {
             host: spec.name,
             site: spec.site,
         })
@@ -274,7 +274,7 @@ async fn create_pool(client: &Client, name: Option<&str>, settle: Option<String>
     let pools = Api::<NodePool>::all(client.clone());
     wait::until(
         &format!("an earlier pool named {name} to go"),
-        PATIENCE,
+        START_TIMEOUT,
         || async {
             let deleting = pools
                 .get_opt(name)

@@ -24,7 +24,7 @@ pub(super) struct MachineRoom {
 
 struct Site {
     number: u16,
-    last_seat: u8,
+    last_host: u8,
     /// How many bridges it has: one, and one more for each group of its widest split.
     bridges: usize,
 }
@@ -32,7 +32,7 @@ struct Site {
 struct Host {
     number: u16,
     real: bool,
-    seat: Seat,
+    lan_port: LanPort,
     cut: bool,
     way: Way,
     init: Option<Child>,
@@ -46,7 +46,7 @@ enum Way {
 }
 
 /// A place on a site's LAN.
-struct Seat {
+struct LanPort {
     site: u16,
     address: Ipv4Addr,
     group: usize,
@@ -89,12 +89,12 @@ impl MachineRoom {
             "this testbed has used up its addresses; start a new one"
         );
         folder::make_private(&self.folder.host(&name))?;
-        let seat = self.new_seat(site)?;
+        let lan_port = self.new_lan_port(site)?;
         self.hosts_ever += 1;
         let host = Host {
             number: self.hosts_ever,
             real,
-            seat,
+            lan_port,
             cut: false,
             way: Way::Straight,
             init: None,
@@ -103,7 +103,7 @@ impl MachineRoom {
         Ok(())
     }
 
-    fn new_seat(&mut self, name: &str) -> Result<Seat> {
+    fn new_lan_port(&mut self, name: &str) -> Result<LanPort> {
         let number = u16::try_from(self.sites.len() + 1)?;
         if !self.sites.contains_key(name) {
             ensure!(
@@ -114,17 +114,17 @@ impl MachineRoom {
         }
         let site = self.sites.entry(name.to_owned()).or_insert(Site {
             number,
-            last_seat: 0,
+            last_host: 0,
             bridges: 1,
         });
         ensure!(
-            site.last_seat < 254,
+            site.last_host < 254,
             "the LAN of {name} has used up its 254 addresses"
         );
-        site.last_seat += 1;
-        Ok(Seat {
+        site.last_host += 1;
+        Ok(LanPort {
             site: site.number,
-            address: addresses::lan(site.number, site.last_seat),
+            address: addresses::lan(site.number, site.last_host),
             group: 0,
         })
     }
@@ -135,10 +135,10 @@ impl MachineRoom {
         folder::remove_tree(&self.folder.host(name))
     }
 
-    pub(super) fn reseat(&mut self, name: &str, site: &str) -> Result<()> {
+    pub(super) fn move_to_site(&mut self, name: &str, site: &str) -> Result<()> {
         self.host(name)?;
-        self.host_mut(name)?.seat = self.new_seat(site)?;
-        self.take_seat(name)
+        self.host_mut(name)?.lan_port = self.new_lan_port(site)?;
+        self.attach_to_lan(name)
     }
 
     pub(super) fn power_on(&mut self, name: &str) -> Result<()> {
@@ -155,35 +155,35 @@ impl MachineRoom {
                 + &wiring::add_lan(host.number, init.id())),
         )?;
         ip::run_in(init, &wiring::configure_edge(host.number, is_machine))?;
-        self.take_seat(name)
+        self.attach_to_lan(name)
     }
 
-    fn take_seat(&self, name: &str) -> Result<()> {
+    fn attach_to_lan(&self, name: &str) -> Result<()> {
         let host = self.host(name)?;
         let Some(init) = &host.init else {
             return Ok(());
         };
         host.plug()?;
-        ip::run_in(init, &wiring::set_lan_address(host.seat.address))?;
+        ip::run_in(init, &wiring::set_lan_address(host.lan_port.address))?;
         ip::run_in(
             &self.cloud,
-            &wiring::introduce(host.number, host.seat.address),
+            &wiring::introduce(host.number, host.lan_port.address),
         )?;
         let neighbours = self.hosts.values().filter(|other| {
             host.real
                 && other.real
-                && other.seat.site == host.seat.site
+                && other.lan_port.site == host.lan_port.site
                 && other.number != host.number
         });
         for other in neighbours {
             ip::run_in(
                 init,
-                &wiring::route_to_pods(other.number, other.seat.address),
+                &wiring::route_to_pods(other.number, other.lan_port.address),
             )?;
             if let Some(other) = &other.init {
                 ip::run_in(
                     other,
-                    &wiring::route_to_pods(host.number, host.seat.address),
+                    &wiring::route_to_pods(host.number, host.lan_port.address),
                 )?;
             }
         }
@@ -256,7 +256,7 @@ impl MachineRoom {
         }
         for (group, names) in (1..).zip(groups) {
             for name in names {
-                let number = self.host(name)?.seat.site;
+                let number = self.host(name)?.lan_port.site;
                 for site in self.sites.values_mut().filter(|site| site.number == number) {
                     while site.bridges <= group {
                         ip::run(&wiring::add_bridge(&wiring::lan_bridge(
@@ -284,7 +284,7 @@ impl MachineRoom {
 
     fn regroup(&mut self, name: &str, group: usize) -> Result<()> {
         let host = self.host_mut(name)?;
-        host.seat.group = group;
+        host.lan_port.group = group;
         host.plug()
     }
 
@@ -301,7 +301,7 @@ impl MachineRoom {
         let members = self
             .hosts
             .iter()
-            .filter(|(_, host)| Some(host.seat.site) == number);
+            .filter(|(_, host)| Some(host.lan_port.site) == number);
         members.map(|(name, _)| name.clone()).collect()
     }
 
@@ -311,9 +311,9 @@ impl MachineRoom {
             powered: host.init.is_some(),
             cut: host.cut,
             impairment: host.shape().impairment,
-            lan_group: host.seat.group,
+            lan_group: host.lan_port.group,
             uplink_address: addresses::uplink(host.number),
-            lan_address: host.seat.address,
+            lan_address: host.lan_port.address,
             pod_cidr: addresses::pods(host.number),
         })
     }
@@ -360,7 +360,7 @@ impl Host {
             Way::Slow(link) => link.bridge(),
             Way::Balancer => wiring::BALANCER,
         };
-        let lan = wiring::lan_bridge(self.seat.site, self.seat.group);
+        let lan = wiring::lan_bridge(self.lan_port.site, self.lan_port.group);
         ip::run(
             &[
                 wiring::plug(

@@ -53,7 +53,7 @@ pub(crate) enum Request {
     },
     Remove(String),
     /// Gives a host a new address on the LAN of `site`.
-    Seat {
+    MoveToSite {
         host: String,
         site: String,
     },
@@ -104,7 +104,7 @@ pub(crate) fn supervise(folder: Folder) -> Result<()> {
             Request::Members(site) => return Reply::value(room.lock().members(&site)),
             Request::Add { host, site, real } => room.lock().add(host, &site, real)?,
             Request::Remove(host) => room.lock().remove(&host)?,
-            Request::Seat { host, site } => room.lock().reseat(&host, &site)?,
+            Request::MoveToSite { host, site } => room.lock().move_to_site(&host, &site)?,
             Request::PowerOn(host) => room.lock().power_on(&host)?,
             Request::PowerOff(host) => room.lock().power_off(&host)?,
             Request::Cut(host) => room.lock().cut(&host)?,

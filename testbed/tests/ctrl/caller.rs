@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use holdfast_testbed::wait;
 use serde_json::Value;
 
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub const NODES: &str = "/api/v1/nodes";
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -58,7 +58,7 @@ impl Caller {
         what: &str,
         test: impl Fn(&Value) -> bool,
     ) -> Result<Value> {
-        wait::until(&format!("{path} {what}"), PATIENCE, || async {
+        wait::until(&format!("{path} {what}"), WAIT_TIMEOUT, || async {
             let mut object = self.get(path).await?;
             if let Some(metadata) = object["metadata"].as_object_mut() {
                 metadata.remove("managedFields");
@@ -70,7 +70,7 @@ impl Caller {
     }
 
     pub async fn until_gone(&self, path: &str) -> Result<()> {
-        wait::until(&format!("{path} to go"), PATIENCE, || async {
+        wait::until(&format!("{path} to go"), WAIT_TIMEOUT, || async {
             Ok(refused(self.get(path).await, "not found").ok())
         })
         .await
@@ -90,7 +90,7 @@ pub async fn eventually<T, F: Future<Output = Result<T>>>(
     what: &str,
     attempt: impl Fn() -> F,
 ) -> Result<T> {
-    wait::until(what, PATIENCE, || async { attempt().await.map(Some) }).await
+    wait::until(what, WAIT_TIMEOUT, || async { attempt().await.map(Some) }).await
 }
 
 pub fn items(list: &Value) -> &[Value] {

@@ -110,7 +110,7 @@ async fn rotation_lets_no_eviction_through(stage: &Stage) -> Result<()> {
     for _ in 0..2 {
         let before = bundle().await?;
         stage.admin.patch(SECRET, json!({"data": data})).await?;
-        let deadline = tokio::time::Instant::now() + crate::caller::PATIENCE;
+        let deadline = tokio::time::Instant::now() + crate::caller::WAIT_TIMEOUT;
         loop {
             refused(stage.try_eviction("guarded").await, REFUSAL)?;
             if bundle().await? != before && both_serve_the_secret(stage).await? {

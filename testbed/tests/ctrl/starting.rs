@@ -5,7 +5,7 @@ use holdfast_testbed::{API_ADDRESSES, CLOUD};
 use k8s_openapi::ByteString;
 use serde_json::json;
 
-use crate::caller::PATIENCE;
+use crate::caller::WAIT_TIMEOUT;
 use crate::stage::Stage;
 
 const SECRET: &str = "never-to-be-printed";
@@ -29,7 +29,8 @@ async fn bad_settings_get_one_line_with_the_remedy() -> Result<()> {
     let fails = async |arguments: &[&str], words: &str| {
         let mut command = stage.cluster.command(CLOUD, "holdfast-ctrl");
         let output =
-            tokio::time::timeout(PATIENCE, command.arg("run").args(arguments).output()).await??;
+            tokio::time::timeout(WAIT_TIMEOUT, command.arg("run").args(arguments).output())
+                .await??;
         let said = String::from_utf8(output.stderr)?;
         let clear = said.lines().count() == 1 && said.contains(words) && !said.contains(SECRET);
         ensure!(

@@ -351,7 +351,7 @@ async fn restarts_go_unnoticed(cluster: &Cluster, machine: &Machine, upgrade: &s
 async fn renewed(renewals: &Cell<u32>) -> Result<()> {
     let so_far = renewals.get();
     let grown = || std::future::ready(Ok((renewals.get() > so_far).then_some(())));
-    holdfast_testbed::wait::until("the kubelet's next renewal", crate::PATIENCE, grown).await
+    holdfast_testbed::wait::until("the kubelet's next renewal", crate::WAIT_TIMEOUT, grown).await
 }
 
 /// Ends only if a listener refuses.

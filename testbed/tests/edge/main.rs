@@ -15,7 +15,7 @@ use holdfast_testbed::{Cluster, Options, wait};
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-const PATIENCE: Duration = Duration::from_secs(180);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(180);
 
 async fn cluster() -> Result<&'static Cluster> {
     static CLUSTER: OnceCell<Cluster> = OnceCell::const_new();
@@ -39,7 +39,7 @@ trait Shell {
     async fn attempt(&self, script: &str) -> Result<(bool, String)> {
         let script = format!("exec 2>&1\n{script}");
         let output =
-            tokio::time::timeout(PATIENCE, self.sh().args(["-ec", &script]).output()).await;
+            tokio::time::timeout(WAIT_TIMEOUT, self.sh().args(["-ec", &script]).output()).await;
         let output = output.with_context(|| format!("`{script}` hangs"))??;
         let printed = [output.stdout, output.stderr].concat();
         Ok((output.status.success(), String::from_utf8(printed)?))
@@ -64,7 +64,7 @@ trait Shell {
     /// Repeats the script until it prints `wanted`, where any run of blanks counts as one space.
     async fn until(&self, script: &str, wanted: &str) -> Result<String> {
         let what = format!("`{script}` to print {wanted:?}");
-        wait::until(&what, PATIENCE, || async {
+        wait::until(&what, WAIT_TIMEOUT, || async {
             let (_, printed) = self.attempt(script).await?;
             let words: Vec<&str> = printed.split_whitespace().collect();
             ensure!(words.join(" ").contains(wanted), "it prints:\n{printed}");

@@ -16,7 +16,7 @@ impl Bed {
         })
         .to_string();
         let create = || async { self.cluster.apply(&pod).await.map(Some) };
-        wait::until("the default ServiceAccount", PATIENCE, create).await
+        wait::until("the default ServiceAccount", WAIT_TIMEOUT, create).await
     }
 }
 
@@ -63,7 +63,7 @@ async fn a_short_range_goes_to_the_pods_that_need_it_and_is_reported() -> Result
     bed.until_counts(busy, [3, 0, 0]).await?;
     bed.until_condition(idle, WARM_IP_READY, "absent").await?;
     let gone = || async { Ok(bed.records().get_opt(idle).await?.is_none().then_some(())) };
-    wait::until("the idle node's record to go", PATIENCE, gone).await
+    wait::until("the idle node's record to go", WAIT_TIMEOUT, gone).await
 }
 
 #[tokio::test]

@@ -80,7 +80,7 @@ async fn a_hub_may_only_remove_its_own_startup_taints_and_report_for_itself() ->
     let user = format!("{HUB_USER_PREFIX}guarded-1");
     let credentials = bed
         .cluster
-        .credentials(&user, &[HUBS_GROUP], PATIENCE * 10)?;
+        .credentials(&user, &[HUBS_GROUP], WAIT_TIMEOUT * 10)?;
     let hub = bed.cluster.client_as(&credentials).await?;
     let (nodes, records) = (
         Api::<Node>::all(hub.clone()),

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use holdfast_proto::names::{CSI_DRIVERS_READY, WARM_IP_READY};
+use holdfast_testbed::Process;
 use kube::ResourceExt;
 use tokio::process::Child;
 
@@ -192,4 +193,43 @@ async fn the_configuration_maps_other_taints_and_requires_counts() -> Result<()>
         .apply(role.unwrap_or("the manual has no such role"))
         .await?;
     bed.until_taints(node, &[]).await
+}
+
+#[tokio::test]
+async fn the_kubelet_gets_a_new_pod_only_after_the_removal_of_a_no_execute_taint() -> Result<()> {
+    let (node, driver) = ("ordered", "order.example.com");
+    let bed = Bed::with_node(node, json!({})).await?;
+    let _driver = bed.run_driver(node, driver, "0")?;
+    let listed = json!([{"name": driver, "nodeID": "testbed"}]);
+    bed.list_drivers(node, node, listed).await?;
+    let pod = json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": node, "namespace": "default"},
+        "spec": {
+            "nodeName": node, "tolerations": [{"operator": "Exists"}],
+            "containers": [{"name": "main", "image": "none"}],
+        },
+    });
+    // The test is the kubelet from here on, and its watch of the Node never catches up.
+    bed.cluster.kill(node, Process::Kubelet).await?;
+    let tainted = Instant::now();
+    bed.kubectl(&format!(
+        "taint node {node} {driver}/agent-not-ready:NoExecute"
+    ))
+    .await?;
+    let events = format!("kubectl get events --field-selector involvedObject.name={node}");
+    bed.until_output(CLOUD, &events, "StartupTaintRemoved")
+        .await?;
+    bed.cluster.apply(&pod.to_string()).await?;
+
+    let kubeconfig = bed.cluster.hub_state_dir(node).join("kubelet.kubeconfig");
+    let watch = format!(
+        "kubectl --kubeconfig {} get --raw '/api/v1/pods?watch=1&timeoutSeconds=1&fieldSelector=spec.nodeName={node}'",
+        kubeconfig.display()
+    );
+    bed.until_output(node, &watch, "ADDED").await?;
+    assert!(
+        tainted.elapsed() >= Duration::from_secs(10),
+        "the pod did not wait"
+    );
+    Ok(())
 }

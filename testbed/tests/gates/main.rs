@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::OnceCell;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// One test's view of the shared cluster.
 struct Bed {
@@ -74,7 +74,7 @@ impl Bed {
 
     async fn until_output(&self, host: &str, script: &str, wanted: &str) -> Result<()> {
         let what = format!("`{script}` to show {wanted:?}");
-        wait::until(&what, PATIENCE, || async {
+        wait::until(&what, WAIT_TIMEOUT, || async {
             let output = self.shell(host, script).await?;
             ensure!(output.contains(wanted), "it shows {output}");
             Ok(Some(()))
@@ -88,21 +88,29 @@ impl Bed {
     }
 
     async fn until_taints(&self, node: &str, wanted: &[&str]) -> Result<()> {
-        wait::until(&format!("{node} to have {wanted:?}"), PATIENCE, || async {
-            let taints = self.taints(node).await?;
-            ensure!(taints == wanted, "it has {taints:?}");
-            Ok(Some(()))
-        })
+        wait::until(
+            &format!("{node} to have {wanted:?}"),
+            WAIT_TIMEOUT,
+            || async {
+                let taints = self.taints(node).await?;
+                ensure!(taints == wanted, "it has {taints:?}");
+                Ok(Some(()))
+            },
+        )
         .await
     }
 
     /// Waits until a condition, written `STATUS REASON MESSAGE`, holds `wanted`.
     async fn until_condition(&self, node: &str, kind: &str, wanted: &str) -> Result<()> {
-        wait::until(&format!("{kind} to be {wanted:?}"), PATIENCE, || async {
-            let text = self.condition(node, kind).await?;
-            ensure!(text.contains(wanted), "it is {text}");
-            Ok(Some(()))
-        })
+        wait::until(
+            &format!("{kind} to be {wanted:?}"),
+            WAIT_TIMEOUT,
+            || async {
+                let text = self.condition(node, kind).await?;
+                ensure!(text.contains(wanted), "it is {text}");
+                Ok(Some(()))
+            },
+        )
         .await
     }
 
@@ -117,15 +125,19 @@ impl Bed {
 
     /// Waits for a node's used, warm and cooling addresses, with no grant or release under way.
     async fn until_counts(&self, node: &str, wanted: [i32; 3]) -> Result<Vec<String>> {
-        wait::until(&format!("{node} to have {wanted:?}"), PATIENCE, || async {
-            let record = self.records().get(node).await?;
-            let total = record.status.clone().unwrap_or_default().total;
-            let granted = i32::try_from(record.spec.granted.len())?;
-            let settled = granted == wanted.iter().sum::<i32>();
-            let counts = [total.used, total.warm, total.cooling];
-            ensure!(settled && counts == wanted, "it has {}", json!(record));
-            Ok(Some(record.spec.granted))
-        })
+        wait::until(
+            &format!("{node} to have {wanted:?}"),
+            WAIT_TIMEOUT,
+            || async {
+                let record = self.records().get(node).await?;
+                let total = record.status.clone().unwrap_or_default().total;
+                let granted = i32::try_from(record.spec.granted.len())?;
+                let settled = granted == wanted.iter().sum::<i32>();
+                let counts = [total.used, total.warm, total.cooling];
+                ensure!(settled && counts == wanted, "it has {}", json!(record));
+                Ok(Some(record.spec.granted))
+            },
+        )
         .await
     }
 
@@ -172,12 +184,16 @@ impl Bed {
 
     /// The first address that an ADD gives, tried until the hub answers.
     async fn add(&self, node: &str, sandbox: &str, pod: &str) -> Result<String> {
-        wait::until(&format!("an address for {sandbox}"), PATIENCE, || async {
-            let answer = self.call(node, "ADD", sandbox, pod).await?;
-            let address = answer["ips"][0]["address"].as_str();
-            ensure!(address.is_some(), "{answer}");
-            Ok(address.and_then(|it| Some(it.split_once('/')?.0.to_owned())))
-        })
+        wait::until(
+            &format!("an address for {sandbox}"),
+            WAIT_TIMEOUT,
+            || async {
+                let answer = self.call(node, "ADD", sandbox, pod).await?;
+                let address = answer["ips"][0]["address"].as_str();
+                ensure!(address.is_some(), "{answer}");
+                Ok(address.and_then(|it| Some(it.split_once('/')?.0.to_owned())))
+            },
+        )
         .await
     }
 }

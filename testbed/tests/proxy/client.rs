@@ -16,7 +16,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::edge::PATIENCE;
+use crate::edge::WAIT_TIMEOUT;
 use crate::protobuf;
 
 pub const JSON: &str = "application/json";
@@ -90,7 +90,7 @@ impl Client {
 
     pub async fn call_raw(&self, method: &str, target: &str, body: Vec<u8>) -> Result<Answer> {
         let (head, body) = self.open(method, target, body).await?.into_parts();
-        let body = timeout(PATIENCE, body.collect()).await??.to_bytes();
+        let body = timeout(WAIT_TIMEOUT, body.collect()).await??.to_bytes();
         Ok(Answer {
             code: head.status.as_u16(),
             headers: head.headers,
@@ -118,7 +118,7 @@ impl Client {
             tokio::spawn(connection);
             Ok(sender.send_request(request).await?)
         };
-        timeout(PATIENCE, exchange)
+        timeout(WAIT_TIMEOUT, exchange)
             .await
             .with_context(|| format!("no answer to {method} {target}"))?
     }
@@ -248,7 +248,7 @@ impl Watch {
     /// The next event but for ordinary bookmarks, as its type and the object's name or code.
     pub async fn expect(&mut self) -> Result<String> {
         loop {
-            let (change, object) = timeout(PATIENCE, self.next())
+            let (change, object) = timeout(WAIT_TIMEOUT, self.next())
                 .await??
                 .context("the watch has ended")?;
             match change.as_str() {

@@ -14,7 +14,7 @@ use tokio::sync::{OnceCell, RwLock};
 
 use crate::client::Client;
 
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// Written by a test that compacts etcd, and read by one that needs its history.
@@ -281,7 +281,7 @@ impl Edge {
 
     pub async fn start_hub(&self) -> Result<()> {
         self.cluster.start_process(&self.name, Process::Hub).await?;
-        wait::until("the hub to load its cache", PATIENCE, || async {
+        wait::until("the hub to load its cache", WAIT_TIMEOUT, || async {
             Ok((self.status("/cache/state").await? != "loading").then_some(()))
         })
         .await
@@ -300,7 +300,7 @@ impl Edge {
     pub async fn until_status(&self, pointer: &str, value: Value) -> Result<()> {
         wait::until(
             &format!("{pointer} of {} to be {value}", self.name),
-            PATIENCE,
+            WAIT_TIMEOUT,
             || async {
                 let actual = self.status(pointer).await?;
                 ensure!(actual == value, "it is {actual}");
@@ -311,9 +311,11 @@ impl Edge {
     }
 
     pub async fn until_code(&self, client: &Client, target: &str, code: u16) -> Result<()> {
-        wait::until(&format!("{target} to answer {code}"), PATIENCE, || async {
-            Ok((client.code(target).await? == code).then_some(()))
-        })
+        wait::until(
+            &format!("{target} to answer {code}"),
+            WAIT_TIMEOUT,
+            || async { Ok((client.code(target).await? == code).then_some(())) },
+        )
         .await
     }
 

@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use crate::client::text;
-use crate::edge::{Edge, PATIENCE};
+use crate::edge::{Edge, WAIT_TIMEOUT};
 use crate::kubelet::lease_path;
 
 #[tokio::test]
@@ -107,7 +107,7 @@ async fn a_flood_of_offline_lists_does_not_get_the_node_found_lost() -> Result<(
     // a roll call.
     let mut renewals = std::collections::BTreeSet::new();
     while renewals.len() < 10 {
-        let renewed = wait::until("a delegated renewal", PATIENCE, || async {
+        let renewed = wait::until("a delegated renewal", WAIT_TIMEOUT, || async {
             assert_eq!(peer.status("/pool/dead").await?, json!([]));
             let version = text(
                 &edge.admin.get(&lease_path(&edge)).await?.ok(),

@@ -186,7 +186,7 @@ async fn tokens_are_repeated_offline_and_die_with_their_pods() -> Result<()> {
     };
     let path = edge.path("serviceaccounts/app/token");
     let issue = async |request: &Value| {
-        holdfast_testbed::wait::until("a token", crate::edge::PATIENCE, || async {
+        holdfast_testbed::wait::until("a token", crate::edge::WAIT_TIMEOUT, || async {
             let answer = kubelet.call("POST", &path, request).await?;
             Ok((answer.code == 201)
                 .then(|| answer.ok()["status"]["token"].as_str().unwrap().to_owned()))

@@ -8,7 +8,7 @@ use holdfast_testbed::{Kubelet, NodeSpec, wait};
 use serde_json::{Value, json};
 
 use crate::client::{Client, JSON, PROTOBUF};
-use crate::edge::{DAY, Edge, PATIENCE, spec};
+use crate::edge::{DAY, Edge, WAIT_TIMEOUT, spec};
 
 pub fn lease_path(edge: &Edge) -> String {
     format!(
@@ -214,7 +214,7 @@ async fn a_real_kubelets_pod_is_led_to_the_hub_and_exec_passes_through_it() -> R
     })
     .await?;
     edge.bound_pod("shell").await?;
-    wait::until("the pod to run", PATIENCE, || async {
+    wait::until("the pod to run", WAIT_TIMEOUT, || async {
         Ok(
             (edge.admin.get(&edge.path("pods/shell")).await?.ok()["status"]["phase"] == "Running")
                 .then_some(()),

@@ -7,7 +7,7 @@ use holdfast_proto::names::ALIVE_PEERS;
 use holdfast_testbed::{Impairment, wait};
 use serde_json::{Value, json};
 
-use crate::edge::{Edge, PATIENCE};
+use crate::edge::{Edge, WAIT_TIMEOUT};
 use crate::kubelet::{lease_path, renew};
 
 const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
@@ -44,7 +44,7 @@ async fn a_failed_renewal_is_answered_locally_unless_the_node_is_refused() -> Re
         let object = json!({"metadata": {"name": edge.name}, "spec": spec});
         edge.admin.call("POST", kind, &object).await?.ok();
     }
-    wait::until("a local answer", PATIENCE, || async {
+    wait::until("a local answer", WAIT_TIMEOUT, || async {
         Ok(renew(&edge).await?.then_some(()))
     })
     .await?;
@@ -55,7 +55,7 @@ async fn a_failed_renewal_is_answered_locally_unless_the_node_is_refused() -> Re
     let policy = format!("{policies}/{}", edge.name);
     edge.admin.call("PATCH", &policy, &forbid).await?.ok();
     let lease = kubelet.get(&path).await?.ok();
-    wait::until("the refusal", PATIENCE, || async {
+    wait::until("the refusal", WAIT_TIMEOUT, || async {
         Ok((kubelet.call("PUT", &path, &lease).await?.code == 403).then_some(()))
     })
     .await?;
@@ -77,7 +77,7 @@ async fn on_a_slow_link_a_renewal_lands_although_another_writer_was_first() -> R
     let annotations = json!({ALIVE_PEERS: "peer", "example.com/other": "kept"});
     let other = json!({"metadata": {"annotations": annotations}, "spec": {"renewTime": ahead}});
     edge.admin.call("PATCH", &path, &other).await?.ok();
-    let stored = wait::until("the renewal to land", PATIENCE, || async {
+    let stored = wait::until("the renewal to land", WAIT_TIMEOUT, || async {
         kubelet.call("PUT", &path, &outdated).await?;
         let stored = edge.admin.get(&path).await?.ok();
         ensure!(stored["spec"]["renewTime"] != ahead, "it has not");

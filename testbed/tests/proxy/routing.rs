@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use crate::client::{Client, Watch};
-use crate::edge::{Edge, PATIENCE};
+use crate::edge::{Edge, WAIT_TIMEOUT};
 
 const SERVICE: &str = "web";
 
@@ -87,7 +87,7 @@ impl Informer {
 
     /// Waits until just the endpoints whose addresses end in these numbers are ready.
     async fn until(&mut self, expected: &str) -> Result<()> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_TIMEOUT;
         while self.ready() != expected {
             let stepped = timeout_at(deadline, self.step()).await;
             stepped

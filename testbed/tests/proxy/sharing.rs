@@ -5,7 +5,7 @@ use holdfast_testbed::wait;
 use serde_json::{Value, json};
 
 use crate::client::{PROTOBUF, Watch};
-use crate::edge::{Edge, PATIENCE};
+use crate::edge::{Edge, WAIT_TIMEOUT};
 
 #[tokio::test]
 async fn each_reader_of_a_shared_feed_gets_its_own_selection_and_needs_its_own_right() -> Result<()>
@@ -65,7 +65,7 @@ async fn each_reader_of_a_shared_feed_gets_its_own_selection_and_needs_its_own_r
     edge.unbind("other", &other).await?;
     assert_eq!(other.code(&watch("", &version)).await?, 403);
     assert_eq!(other.code(&format!("{maps}?resourceVersion=0")).await?, 403);
-    wait::until("the open watch to lose its right", PATIENCE, || async {
+    wait::until("the open watch to lose its right", WAIT_TIMEOUT, || async {
         tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         let touch =
             json!({"metadata": {"annotations": {"touched": fastrand::u64(..).to_string()}}});

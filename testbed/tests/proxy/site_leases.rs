@@ -6,7 +6,7 @@ use holdfast_testbed::{NodeSpec, Process, wait};
 use serde_json::{Value, json};
 
 use crate::client::{Client, JSON, PROTOBUF, text};
-use crate::edge::{Edge, PATIENCE};
+use crate::edge::{Edge, WAIT_TIMEOUT};
 
 fn leases(edge: &Edge) -> String {
     format!(
@@ -19,7 +19,7 @@ async fn label_namespace(edge: &Edge, pool: Value) -> Result<()> {
     let (path, is_decided) = (format!("/api/v1/namespaces/{}", edge.name), !pool.is_null());
     let patch = json!({"metadata": {"labels": {SITE_LABEL: pool}}});
     edge.admin.call("PATCH", &path, &patch).await?.ok();
-    wait::until("the hand-over", PATIENCE, || async {
+    wait::until("the hand-over", WAIT_TIMEOUT, || async {
         let list = edge.pod.get(&leases(edge)).await?;
         Ok((list.code == 200 && list.is_cached() == is_decided).then_some(()))
     })
@@ -27,7 +27,7 @@ async fn label_namespace(edge: &Edge, pool: Value) -> Result<()> {
 }
 
 async fn until_copy(edge: &Edge, name: &str, holder: Value) -> Result<()> {
-    wait::until("the cloud's copy", PATIENCE, || async {
+    wait::until("the cloud's copy", WAIT_TIMEOUT, || async {
         let copy = edge.admin.get(&format!("{}/{name}", leases(edge))).await?;
         let copy: Value = serde_json::from_slice(&copy.body)?;
         ensure!(copy["spec"]["holderIdentity"] == holder, "it is {copy}");
@@ -147,7 +147,7 @@ async fn a_dark_site_answers_each_verb_as_the_api_server_does() -> Result<()> {
         403
     );
     label_namespace(&edge, Value::Null).await?;
-    wait::until("the cloud to decide", PATIENCE, || async {
+    wait::until("the cloud to decide", WAIT_TIMEOUT, || async {
         Ok((edge.admin.call("PATCH", &one, &theft).await?.code == 200).then_some(()))
     })
     .await?;
@@ -177,7 +177,7 @@ async fn a_caller_may_do_in_the_dark_what_the_api_server_allows_it_and_no_more()
         .await?;
 
     // Neither has sent an update. A verb that is not yet known gets 503, so 403 shows the answer.
-    wait::until("the hub to have asked ahead", PATIENCE, || async {
+    wait::until("the hub to have asked ahead", WAIT_TIMEOUT, || async {
         for client in [&reader, &rival] {
             assert!(client.get(&one).await?.is_cached());
         }
@@ -200,7 +200,7 @@ async fn a_caller_may_do_in_the_dark_what_the_api_server_allows_it_and_no_more()
     assert_eq!(reader.call("PUT", &one, &taken).await?.code, 403);
     assert_eq!(stranger.code(&one).await?, 401);
     assert_eq!(rival.with_token("forged").code(&one).await?, 401);
-    let taken = wait::until("the rival to take it", PATIENCE, || async {
+    let taken = wait::until("the rival to take it", WAIT_TIMEOUT, || async {
         let answer = rival.call("PUT", &one, &taken).await?;
         ensure!(answer.code == 200, "{answer:?}");
         Ok(Some(answer.ok()))

@@ -5,7 +5,7 @@ use holdfast_proto::names::ADMIN_PORT;
 use holdfast_testbed::{API_ADDRESSES, NodeSpec, wait};
 use serde_json::json;
 
-use crate::edge::{Edge, PATIENCE, spec};
+use crate::edge::{Edge, WAIT_TIMEOUT, spec};
 
 /// Names a file for a picture of the page.
 const PICTURE: &str = "HOLDFAST_PAGE_PICTURE";
@@ -29,20 +29,24 @@ async fn browse(edge: &Edge, action: &str) -> Result<String> {
         .arg(action)
         .arg(format!("http://127.0.0.1:{ADMIN_PORT}/"))
         .output();
-    let output = tokio::time::timeout(PATIENCE, output).await??;
+    let output = tokio::time::timeout(WAIT_TIMEOUT, output).await??;
     ensure!(output.status.success(), "{output:?}");
     Ok(String::from_utf8(output.stdout)?)
 }
 
 async fn until_shown(edge: &Edge, words: &[&str]) -> Result<String> {
-    wait::until(&format!("the page to show {words:?}"), PATIENCE, || async {
-        let page = browse(edge, "--dump-dom").await?;
-        ensure!(
-            words.iter().all(|words| page.contains(words)),
-            "it is {page}"
-        );
-        Ok(Some(page))
-    })
+    wait::until(
+        &format!("the page to show {words:?}"),
+        WAIT_TIMEOUT,
+        || async {
+            let page = browse(edge, "--dump-dom").await?;
+            ensure!(
+                words.iter().all(|words| page.contains(words)),
+                "it is {page}"
+            );
+            Ok(Some(page))
+        },
+    )
     .await
 }
 

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use holdfast_testbed::{NodeSpec, Process, wait};
 use serde_json::json;
 
-use crate::edge::{Edge, PATIENCE, spec};
+use crate::edge::{Edge, WAIT_TIMEOUT, spec};
 use crate::kubelet::renew;
 
 fn files(folder: &Path) -> Vec<PathBuf> {
@@ -163,7 +163,7 @@ async fn mount_cache(edge: &Edge, size: &str) -> Result<()> {
 }
 
 async fn until_healthy(edge: &Edge) -> Result<()> {
-    wait::until("the cache to be healthy", PATIENCE, || async {
+    wait::until("the cache to be healthy", WAIT_TIMEOUT, || async {
         let cache = edge.status("/cache").await?;
         ensure!(cache["state"] == "healthy", "{cache}");
         Ok(Some(()))
@@ -346,12 +346,16 @@ async fn a_lease_that_is_renewed_all_the_time_waits_to_be_saved_until_the_uplink
         .cluster
         .hub_state_dir(&edge.name)
         .join("cache/manifest");
-    wait::until("a renewal to be saved the cheap way", PATIENCE, || async {
-        let before = fs::read(&manifest)?;
-        renew().await?;
-        edge.until_status("/cache/unsaved", json!(false)).await?;
-        Ok((fs::read(&manifest)? == before).then_some(()))
-    })
+    wait::until(
+        "a renewal to be saved the cheap way",
+        WAIT_TIMEOUT,
+        || async {
+            let before = fs::read(&manifest)?;
+            renew().await?;
+            edge.until_status("/cache/unsaved", json!(false)).await?;
+            Ok((fs::read(&manifest)? == before).then_some(()))
+        },
+    )
     .await?;
     let last = renew().await?;
     edge.cut().await?;

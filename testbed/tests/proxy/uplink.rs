@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::edge::{Edge, PATIENCE, spec};
+use crate::edge::{Edge, WAIT_TIMEOUT, spec};
 
 /// A load balancer on the node's loopback that can fall silent, as one with a dead backend does.
 struct Balancer {
@@ -134,7 +134,7 @@ async fn is_an_outage(edge: &Edge, cached: &str, cause: &str) -> Result<()> {
     let before = edge.status("/uplinkSince").await?;
     let answer = edge.pod.get(cached).await?;
     assert!(answer.code == 200 && answer.is_cached(), "{answer:?}");
-    wait::until(cause, PATIENCE, || async {
+    wait::until(cause, WAIT_TIMEOUT, || async {
         let problem = edge.status("/uplinkProblem").await?.to_string();
         ensure!(problem.contains(cause), "the problem is {problem}");
         Ok(Some(()))
@@ -144,7 +144,7 @@ async fn is_an_outage(edge: &Edge, cached: &str, cause: &str) -> Result<()> {
     assert!(moment(edge.status("/uplinkSince").await?)? > moment(before)?);
     let returns = || anyhow::Ok(edge.log()?.matches("the uplink is up").count());
     let (returns_before, opened) = (returns()?, connections_opened(edge).await?);
-    wait::until("three more probes", PATIENCE, || async {
+    wait::until("three more probes", WAIT_TIMEOUT, || async {
         Ok((connections_opened(edge).await? >= opened + 3).then_some(()))
     })
     .await?;
@@ -180,7 +180,7 @@ async fn answers_that_nearly_fill_a_packet_do_not_pass_for_a_download() -> Resul
     (edge.cluster.limit(&edge.name, Limit::PacketBytes(1400))).await?;
     // The large answer holds up only the kubelet's connection.
     let kubelet = edge.kubelet()?;
-    let down = wait::until("the uplink to be found down", PATIENCE, || async {
+    let down = wait::until("the uplink to be found down", WAIT_TIMEOUT, || async {
         edge.pod.get(&small).await?;
         Ok((edge.status("/uplink").await? == "down").then_some(()))
     });
@@ -273,7 +273,7 @@ async fn a_backend_that_errs_is_no_outage() -> Result<()> {
         connections_opened(&edge).await?,
     );
     edge.until_code(&edge.admin, &broken, 503).await?;
-    wait::until("several trials", PATIENCE, || async {
+    wait::until("several trials", WAIT_TIMEOUT, || async {
         let answer = edge.pod.get(&broken).await?;
         assert!(
             answer.code == 503 && String::from_utf8_lossy(&answer.body).contains("no endpoints")
@@ -298,7 +298,7 @@ async fn a_server_that_takes_no_anonymous_request_is_found_even_with_an_expired_
     cluster.add_nodes(&[spec("closed")]).await?;
     let is_up = |has_expired: bool| {
         let cluster = &cluster;
-        wait::until("the uplink", PATIENCE, move || async move {
+        wait::until("the uplink", WAIT_TIMEOUT, move || async move {
             let status = cluster.hub_status("closed").await?;
             ensure!(status["uplink"] == "up", "{}", status["uplinkProblem"]);
             Ok((status["nodeCertificate"]["problem"].is_string() == has_expired).then_some(()))

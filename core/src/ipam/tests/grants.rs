@@ -99,7 +99,7 @@ fn a_record_goes_when_the_settings_and_the_last_pod_have() {
     site.settle();
     assert_eq!(site.granted(0).len(), 1);
     site.hubs[0].delete(&attachment("a"), None);
-    site.hubs[0].handle_fate(&pod("a"), PodFate::Gone);
+    site.hubs[0].handle_lifecycle(&pod("a"), PodLifecycle::Gone);
     site.pass(30);
     assert!(site.cloud.records.is_empty());
 }

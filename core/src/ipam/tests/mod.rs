@@ -128,13 +128,16 @@ impl Site {
     }
 
     fn add(&mut self, node: usize, name: &str, container: &str) -> Result<Vec<IpAddr>, Refusal> {
-        let leases = self.hubs[node].add(AddRequest {
+        let ip_configs = self.hubs[node].add(AddRequest {
             attachment: attachment(container),
             pod: Some(pod(name)),
             netns: Some(container.into()),
         });
         self.settle();
-        Ok(leases?.iter().map(|lease| lease.address).collect())
+        Ok(ip_configs?
+            .iter()
+            .map(|ip_config| ip_config.address)
+            .collect())
     }
 
     fn granted(&self, node: usize) -> &BTreeSet<IpAddr> {

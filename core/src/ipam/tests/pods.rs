@@ -27,7 +27,7 @@ fn a_pod_keeps_its_address_through_restarts_and_an_offline_reboot() {
     site.hubs[0] = WarmPool::new(site.now, serde_json::from_str(&stored).unwrap(), 100);
     assert_eq!(site.add(0, "a", "a3").unwrap(), first);
     site.hubs[0].delete(&attachment("a2"), Some(&pod("a")));
-    assert!(site.hubs[0].leases(&attachment("a3")).is_some());
+    assert!(site.hubs[0].ip_configs(&attachment("a3")).is_some());
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn a_freed_address_cools_before_another_pod_gets_it() {
     let only = site.add(0, "a", "a1").unwrap();
     site.hubs[0].delete(&attachment("a1"), None);
     assert_eq!(site.hubs[0].poll_inquiries(), [pod("a")]);
-    site.hubs[0].handle_fate(&pod("a"), PodFate::Ending);
+    site.hubs[0].handle_lifecycle(&pod("a"), PodLifecycle::Ending);
     site.pass(29);
     assert_eq!(site.counts(0), (0, 0, 1));
     assert_eq!(site.add(0, "b", "b1"), Err(Refusal::Empty(Family::V4)));
@@ -48,10 +48,10 @@ fn a_freed_address_cools_before_another_pod_gets_it() {
 fn an_address_with_no_del_is_reclaimed_only_when_its_sandbox_is_gone_too() {
     let mut site = site();
     site.add(0, "a", "a1").unwrap();
-    site.hubs[0].handle_fate(&pod("a"), PodFate::Gone);
+    site.hubs[0].handle_lifecycle(&pod("a"), PodLifecycle::Gone);
     assert_eq!(site.counts(0).0, 1);
     site.hubs[0].check_sandboxes(|_| false);
-    site.hubs[0].handle_fate(&pod("a"), PodFate::Gone);
+    site.hubs[0].handle_lifecycle(&pod("a"), PodLifecycle::Gone);
     assert_eq!(site.counts(0), (0, 2, 1));
 }
 
@@ -67,7 +67,7 @@ fn an_unwatchable_sandbox_is_given_time_to_stop() {
     for (pause, used) in [(0, 1), (119, 1), (2, 0)] {
         site.pass(pause);
         assert_eq!(site.hubs[0].poll_inquiries(), [pod("a")]);
-        site.hubs[0].handle_fate(&pod("a"), PodFate::Gone);
+        site.hubs[0].handle_lifecycle(&pod("a"), PodLifecycle::Gone);
         assert_eq!(site.counts(0).0, used);
     }
 }

@@ -77,7 +77,7 @@ impl WarmPool {
             return None;
         }
         if self.generation.is_some() {
-            let unusable = |address: &_| self.book.lease(*address).is_none();
+            let unusable = |address: &_| self.book.ip_config(*address).is_none();
             let unusable: Vec<_> = self.book.idle().filter(unusable).collect();
             self.book.released.extend(unusable);
             for family in Family::ALL {
@@ -137,7 +137,7 @@ impl WarmPool {
         let wanted = u32::try_from(available).unwrap_or(0);
         let keep = (counts.warm.min(wanted)).min(self.warm_limit[family].unwrap_or(u32::MAX));
         self.requested[family] = wanted - keep;
-        let warm = self.book.warm().map(|lease| lease.address);
+        let warm = self.book.warm().map(|ip_config| ip_config.address);
         let excess: Vec<_> = (warm.filter(|&it| Family::of(it) == family))
             .skip(keep as usize)
             .collect();

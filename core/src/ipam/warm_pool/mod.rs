@@ -9,14 +9,14 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 pub use cloud::Supply;
-pub use reclaim::PodFate;
+pub use reclaim::PodLifecycle;
 pub use sandboxes::{AddRequest, Refusal};
 
 use super::{Book, Counts, Family, PerFamily, Pod};
 use crate::Moment;
 
 /// A refused pod counts as waiting for this long. The kubelet tries again within 15 s.
-const PATIENCE: Duration = Duration::from_secs(40);
+const REFUSED_POD_WAITS: Duration = Duration::from_secs(40);
 /// The cool-down once the pool's settings are gone.
 const LAST_COOL_DOWN: Duration = Duration::from_secs(30);
 
@@ -79,7 +79,8 @@ impl WarmPool {
         let cooling = &mut self.cooling_since;
         cooling.retain(|_, since| now.since(*since) < cool_down);
         self.book.cooling.retain(|it| cooling.contains_key(it));
-        self.refused_at.retain(|_, at| now.since(*at) < PATIENCE);
+        self.refused_at
+            .retain(|_, at| now.since(*at) < REFUSED_POD_WAITS);
     }
 
     /// The granted addresses of one family, by state.
@@ -89,7 +90,7 @@ impl WarmPool {
         let unassigned = granted.difference(&assigned).copied();
         Counts {
             used: family.count(granted.intersection(&assigned).copied()),
-            warm: family.count(self.book.warm().map(|lease| lease.address)),
+            warm: family.count(self.book.warm().map(|ip_config| ip_config.address)),
             cooling: family.count(unassigned.filter(|it| self.book.is_resting(it))),
             requested: self.requested[family],
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::WarmPool;
 use crate::Moment;
 use crate::ipam::book::{Assignment, Recovery};
-use crate::ipam::{Lease, Pod};
+use crate::ipam::{IpConfig, Pod};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
@@ -17,7 +17,7 @@ const STOPPING_LAG: Duration = Duration::from_secs(120);
 
 /// What the API server says of a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PodFate {
+pub enum PodLifecycle {
     /// It may run or run again.
     Alive,
     /// It is being deleted: it may still run, but gets no new sandbox.
@@ -63,15 +63,15 @@ impl WarmPool {
     }
 
     /// Takes the answer to an inquiry.
-    pub fn handle_fate(&mut self, pod: &Pod, fate: PodFate) {
+    pub fn handle_lifecycle(&mut self, pod: &Pod, lifecycle: PodLifecycle) {
         let mut long_gone = false;
         if let Some(inquiry) = self.inquiries.get_mut(pod) {
             let since = inquiry.gone_since.unwrap_or(self.now);
-            inquiry.gone_since = (fate == PodFate::Gone).then_some(since);
-            long_gone = fate == PodFate::Gone
+            inquiry.gone_since = (lifecycle == PodLifecycle::Gone).then_some(since);
+            long_gone = lifecycle == PodLifecycle::Gone
                 && self.now.since(since.max(self.in_touch_since)) >= STOPPING_LAG;
         }
-        if fate != PodFate::Alive {
+        if lifecycle != PodLifecycle::Alive {
             self.free(|it| it.is_of(pod) && (it.stopped || (long_gone && it.netns.is_none())));
         }
     }
@@ -97,12 +97,12 @@ impl WarmPool {
                 self.free(|it| it.is_of(pod) && it.attachment.is_none() && outdated(it));
             }
             let assigned = self.book.assigned();
-            let leases: Vec<Lease> = (addresses.iter())
+            let ip_configs: Vec<IpConfig> = (addresses.iter())
                 .filter(|it| !assigned.contains(it) && !self.book.released.contains(it))
-                .filter_map(|&address| self.found_lease(address))
+                .filter_map(|&address| self.found_ip_config(address))
                 .collect();
             let served = |it: &Assignment| it.is_of(pod) && it.attachment.is_some();
-            if leases.is_empty() || self.book.assignments.iter().any(served) {
+            if ip_configs.is_empty() || self.book.assignments.iter().any(served) {
                 continue;
             }
             // With no pool's name, an address outside the ranges is not set up again from a guess.
@@ -112,7 +112,7 @@ impl WarmPool {
                 netns: None,
                 stopped: false,
                 pool: String::new(),
-                leases,
+                ip_configs,
             });
         }
         self.book.recovery = match &self.book.recovery {
@@ -149,14 +149,14 @@ impl WarmPool {
         }
     }
 
-    /// The lease for an address in a pod's status, unless another plugin gave it out.
-    fn found_lease(&self, address: IpAddr) -> Option<Lease> {
-        let outside_the_ranges = Lease {
+    /// The prefix and gateway for an address in a pod's status, unless another plugin gave it out.
+    fn found_ip_config(&self, address: IpAddr) -> Option<IpConfig> {
+        let outside_the_ranges = IpConfig {
             address,
             prefix_length: if address.is_ipv4() { 32 } else { 128 },
             gateway: address,
         };
         let granted = self.book.granted.contains(&address);
-        (self.book.lease(address)).or(granted.then_some(outside_the_ranges))
+        (self.book.ip_config(address)).or(granted.then_some(outside_the_ranges))
     }
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::WarmPool;
 use crate::ipam::book::Assignment;
-use crate::ipam::{Attachment, Family, Lease, Pod};
+use crate::ipam::{Attachment, Family, IpConfig, Pod};
 
 /// Bounds the memory that refused requests take.
 const MOST_WAITING: usize = 1024;
@@ -41,7 +41,7 @@ pub enum Refusal {
 
 impl WarmPool {
     /// Gives a sandbox one address of each family: those that its pod had, if it had any.
-    pub fn add(&mut self, request: AddRequest) -> Result<Vec<Lease>, Refusal> {
+    pub fn add(&mut self, request: AddRequest) -> Result<Vec<IpConfig>, Refusal> {
         self.add_at(request, &[])
     }
 
@@ -50,9 +50,9 @@ impl WarmPool {
         &mut self,
         request: AddRequest,
         wanted: &[IpAddr],
-    ) -> Result<Vec<Lease>, Refusal> {
-        if let Some(leases) = self.leases(&request.attachment) {
-            return Ok(leases.to_vec());
+    ) -> Result<Vec<IpConfig>, Refusal> {
+        if let Some(ip_configs) = self.ip_configs(&request.attachment) {
+            return Ok(ip_configs.to_vec());
         }
         let earlier = request.pod.as_ref().and_then(|pod| {
             let mut assignments = self.book.assignments.iter();
@@ -62,18 +62,21 @@ impl WarmPool {
             Some(pod) => format!("{}/{}", pod.namespace, pod.name),
             None => request.attachment.container.clone(),
         };
-        let leases = self.choose(earlier.map(|index| &self.book.assignments[index]), wanted);
-        if matches!(leases, Err(Refusal::Empty(_))) && self.refused_at.len() < MOST_WAITING {
+        let ip_configs = self.choose(earlier.map(|index| &self.book.assignments[index]), wanted);
+        if matches!(ip_configs, Err(Refusal::Empty(_))) && self.refused_at.len() < MOST_WAITING {
             self.refused_at.insert(waiter.clone(), self.now);
         }
-        if let (Err(Refusal::Empty(_)), Some(index)) = (&leases, earlier) {
+        if let (Err(Refusal::Empty(_)), Some(index)) = (&ip_configs, earlier) {
             self.drop_if_useless(index);
         }
-        let leases = leases?;
+        let ip_configs = ip_configs?;
         self.refused_at.remove(&waiter);
         if let Some(index) = earlier {
             for address in self.book.assignments.remove(index).addresses() {
-                if leases.iter().all(|lease| lease.address != address) {
+                if ip_configs
+                    .iter()
+                    .all(|ip_config| ip_config.address != address)
+                {
                     self.cool(address);
                 }
             }
@@ -85,9 +88,9 @@ impl WarmPool {
             netns: request.netns,
             stopped: false,
             pool: pool.unwrap_or_default(),
-            leases: leases.clone(),
+            ip_configs: ip_configs.clone(),
         });
-        Ok(leases)
+        Ok(ip_configs)
     }
 
     /// Ends an attachment. Its addresses stay its pod's until the pod is known to be gone, since a
@@ -106,10 +109,10 @@ impl WarmPool {
     }
 
     /// The addresses of a live attachment.
-    pub fn leases(&self, attachment: &Attachment) -> Option<&[Lease]> {
+    pub fn ip_configs(&self, attachment: &Attachment) -> Option<&[IpConfig]> {
         let mut assignments = self.book.assignments.iter();
         let assignment = assignments.find(|it| it.is_attached_as(attachment))?;
-        Some(&assignment.leases)
+        Some(&assignment.ip_configs)
     }
 
     /// Whether any sandbox could get an address. A node that is merely full still serves its
@@ -135,57 +138,67 @@ impl WarmPool {
         &self,
         earlier: Option<&Assignment>,
         wanted: &[IpAddr],
-    ) -> Result<Vec<Lease>, Refusal> {
-        let mut leases = earlier.map_or_else(Vec::new, |it| self.still_valid(it));
-        let is_unwanted = |it: &Lease| {
+    ) -> Result<Vec<IpConfig>, Refusal> {
+        let mut ip_configs = earlier.map_or_else(Vec::new, |it| self.still_valid(it));
+        let is_unwanted = |it: &IpConfig| {
             !wanted.contains(&it.address)
                 && wanted
                     .iter()
                     .any(|other| other.is_ipv4() == it.address.is_ipv4())
         };
-        leases.retain(|lease| !is_unwanted(lease));
-        let kept_some = !leases.is_empty();
+        ip_configs.retain(|ip_config| !is_unwanted(ip_config));
+        let kept_some = !ip_configs.is_empty();
         let lacking = Vec::from_iter(
             wanted
                 .iter()
-                .filter(|it| leases.iter().all(|own| own.address != **it)),
+                .filter(|it| ip_configs.iter().all(|own| own.address != **it)),
         );
         let settings = match &self.book.settings {
             Some(settings) if self.knows_its_pods() => settings,
-            _ if kept_some && lacking.is_empty() => return Ok(leases),
+            _ if kept_some && lacking.is_empty() => return Ok(ip_configs),
             Some(_) => return Err(Refusal::Recovering),
             None => return Err(Refusal::NoRanges),
         };
         for &address in lacking {
             let is_own = earlier.is_some_and(|it| it.addresses().any(|own| own == address));
             let is_free = is_own || !self.book.assigned().contains(&address);
-            let warm = self.book.warm().find(|lease| lease.address == address);
-            let lease = warm.or(settings.ranges.static_lease(address).filter(|_| is_free));
-            leases.push(lease.ok_or(Refusal::NotToBeHad(address))?);
+            let warm = self
+                .book
+                .warm()
+                .find(|ip_config| ip_config.address == address);
+            let ip_config = warm.or(settings
+                .ranges
+                .static_ip_config(address)
+                .filter(|_| is_free));
+            ip_configs.push(ip_config.ok_or(Refusal::NotToBeHad(address))?);
         }
         for family in settings.ranges.families() {
-            let of_family = |lease: &Lease| Family::of(lease.address) == family;
-            if leases.iter().any(of_family) {
+            let of_family = |ip_config: &IpConfig| Family::of(ip_config.address) == family;
+            if ip_configs.iter().any(of_family) {
                 continue;
             }
             match self.book.warm().find(of_family) {
-                Some(lease) => leases.push(lease),
+                Some(ip_config) => ip_configs.push(ip_config),
                 // A family added since the pod began is no reason to keep it from restarting.
                 None if kept_some => {}
                 None => return Err(Refusal::Empty(family)),
             }
         }
-        leases.sort_by_key(|lease| lease.address);
-        Ok(leases)
+        ip_configs.sort_by_key(|ip_config| ip_config.address);
+        Ok(ip_configs)
     }
 
     /// A pod keeps an address that its range has lost, but not one from another site's LAN.
-    fn still_valid(&self, earlier: &Assignment) -> Vec<Lease> {
+    fn still_valid(&self, earlier: &Assignment) -> Vec<IpConfig> {
         let settings = self.book.settings.as_ref();
         let same_site = settings.is_none_or(|it| it.pool == earlier.pool);
-        (earlier.leases.iter())
+        (earlier.ip_configs.iter())
             .filter(|old| self.book.granted.contains(&old.address))
-            .filter_map(|&old| self.book.lease(old.address).or(same_site.then_some(old)))
+            .filter_map(|&old| {
+                self.book
+                    .ip_config(old.address)
+                    .or(same_site.then_some(old))
+            })
             .collect()
     }
 }

@@ -23,11 +23,14 @@ pub fn name(index: usize) -> NodeName {
 }
 
 pub fn roster(epoch: u64, members: impl IntoIterator<Item = usize>) -> Arc<Roster> {
-    let members = members.into_iter().enumerate().map(|(seat, index)| Member {
-        name: name(index),
-        addresses: Vec::new(),
-        voter: seat < 5,
-    });
+    let members = members
+        .into_iter()
+        .enumerate()
+        .map(|(position, index)| Member {
+            name: name(index),
+            addresses: Vec::new(),
+            voter: position < 5,
+        });
     Arc::new(Roster::new("site".into(), epoch, members.collect()).unwrap())
 }
 

@@ -52,13 +52,17 @@ fn knowing(cut_off: bool, dead: &[&str], pods: &[(&str, &str, PodStatus)]) -> Kn
     knowledge
 }
 
-fn route(knowledge: &Knowledge, rules: ServiceRules, endpoints: &[Endpoint]) -> Vec<Fate> {
+fn route(
+    knowledge: &Knowledge,
+    rules: ServiceRules,
+    endpoints: &[Endpoint],
+) -> Vec<EndpointAction> {
     let served_here = endpoints
         .iter()
         .any(|endpoint| knowledge.can_serve(rules, endpoint));
     endpoints
         .iter()
-        .map(|endpoint| knowledge.fate(rules, served_here, endpoint))
+        .map(|endpoint| knowledge.action(rules, served_here, endpoint))
         .collect()
 }
 
@@ -155,7 +159,7 @@ fn the_endpoints_that_get_traffic() {
     ];
     for (name, knowledge, topology, published, expected) in cases {
         let endpoints: Vec<_> = published.split(' ').map(on).collect();
-        let fates = route(
+        let actions = route(
             &knowledge,
             ServiceRules {
                 topology,
@@ -163,9 +167,9 @@ fn the_endpoints_that_get_traffic() {
             },
             &endpoints,
         );
-        let served = published.split(' ').zip(endpoints.iter().zip(fates));
+        let served = published.split(' ').zip(endpoints.iter().zip(actions));
         let served: Vec<_> = served
-            .filter(|(_, (e, fate))| fate.is_ready(e))
+            .filter(|(_, (e, action))| action.is_ready(e))
             .map(|(node, _)| node)
             .collect();
         assert_eq!(served.join(" "), expected, "{name}");
@@ -174,7 +178,7 @@ fn the_endpoints_that_get_traffic() {
 
 #[test]
 fn a_report_follows_the_rules_of_the_endpoint_controller() {
-    let fate = |status, endpoint, publishes_unready| {
+    let action = |status, endpoint, publishes_unready| {
         let rules = ServiceRules {
             publishes_unready,
             ..ServiceRules::default()
@@ -185,7 +189,7 @@ fn a_report_follows_the_rules_of_the_endpoint_controller() {
             &[endpoint],
         )[0]
     };
-    let changed = |ready, serving, address| Fate::Changed {
+    let changed = |ready, serving, address| EndpointAction::Changed {
         ready,
         serving,
         address: ip(address),
@@ -196,13 +200,13 @@ fn a_report_follows_the_rules_of_the_endpoint_controller() {
         serving: false,
         ..on("b")
     };
-    assert_eq!(fate(ready(true), on("b"), false), Fate::Kept);
+    assert_eq!(action(ready(true), on("b"), false), EndpointAction::Kept);
     assert_eq!(
-        fate(ready(true), down.clone(), false),
+        action(ready(true), down.clone(), false),
         changed(true, true, "10.0.0.1")
     );
     assert_eq!(
-        fate(
+        action(
             ready(true),
             Endpoint {
                 terminating: true,
@@ -213,14 +217,17 @@ fn a_report_follows_the_rules_of_the_endpoint_controller() {
         changed(false, true, "10.0.0.1")
     );
     assert_eq!(
-        fate(ready(false), on("b"), true),
+        action(ready(false), on("b"), true),
         changed(true, false, "10.0.0.1")
     );
     let moved = PodStatus {
         ready: None,
         addresses: Some(vec![ip("fd00::2"), ip("10.0.0.2")]),
     };
-    assert_eq!(fate(moved, on("b"), false), changed(true, true, "10.0.0.2"));
+    assert_eq!(
+        action(moved, on("b"), false),
+        changed(true, true, "10.0.0.2")
+    );
 }
 
 #[test]
@@ -230,12 +237,12 @@ fn an_endpoint_on_no_node_is_left_alone() {
         pod: None,
         ..on("")
     };
-    let fates = route(
+    let actions = route(
         &knowing(true, &[], &[]),
         ServiceRules::default(),
         &[on("a"), external],
     );
-    assert_eq!(fates, [Fate::Kept; 2]);
+    assert_eq!(actions, [EndpointAction::Kept; 2]);
 }
 
 fn hub(name: &str, run: u64) -> Reports {
@@ -410,6 +417,6 @@ fn a_dead_nodes_old_report_makes_nothing_ready() {
     let knowledge = knowing(true, &["b"], &[("b", "pod-b", ready(true))]);
     assert_eq!(
         route(&knowledge, ServiceRules::default(), &[down]),
-        [Fate::Kept]
+        [EndpointAction::Kept]
     );
 }

@@ -170,14 +170,14 @@ fn a_newer_register_corrects_an_endpoint_and_a_report_corrects_that() {
             ..on("b")
         },
     );
-    let fate = |known| residents.fate(&known, RULES, true, 10, &published);
-    let serving = Fate::Changed {
+    let action = |known| residents.action(&known, RULES, true, 10, &published);
+    let serving = EndpointAction::Changed {
         ready: true,
         serving: true,
         address: ip("10.0.0.9"),
         cause: Cause::PodReport,
     };
-    assert_eq!(fate(knowing(true, &[], &[])), serving);
-    assert!(!fate(knowing(true, &[], &[("b", "pod-b", ready(false))])).is_ready(&published));
-    assert!(!fate(knowing(true, &["b"], &[])).is_ready(&published));
+    assert_eq!(action(knowing(true, &[], &[])), serving);
+    assert!(!action(knowing(true, &[], &[("b", "pod-b", ready(false))])).is_ready(&published));
+    assert!(!action(knowing(true, &["b"], &[])).is_ready(&published));
 }

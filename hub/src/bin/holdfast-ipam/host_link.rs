@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::net::IpAddr;
 use std::process::{Command, Stdio};
 
-use holdfast_core::ipam::{Attachment, Lease};
+use holdfast_core::ipam::{Attachment, IpConfig};
 use holdfast_proto::names::PODS_ADDRESS_V6;
 use nix::sched::{CloneFlags, setns};
 
@@ -28,7 +28,7 @@ pub fn add(
     network: &Network,
     attachment: &Attachment,
     netns: &str,
-    leases: &[Lease],
+    ip_configs: &[IpConfig],
 ) -> io::Result<()> {
     let (name, pod) = (name_of(attachment), File::open(netns)?);
     remove(attachment);
@@ -42,7 +42,7 @@ pub fn add(
         "link add {name} address {HOST_MAC} up type veth peer name {IN_POD} address {POD_MAC} netns {netns}\n"
     );
     let mut in_pod = format!("link set {IN_POD} up\n");
-    for Lease { address, .. } in leases {
+    for IpConfig { address, .. } in ip_configs {
         let (hub, flags) = match address {
             IpAddr::V4(_) => (IpAddr::from(network.ipam.hub_address), ""),
             IpAddr::V6(_) => (

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use holdfast_hub::ipam::protocol::{LONGEST_LINE, Reply, Request, SOCKET_NAME};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const SOCKET_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The error says why there is no reply, and what to look at.
 pub fn ask(run_dir: &Path, request: &Request) -> Result<Reply, String> {
@@ -22,8 +22,8 @@ pub fn ask(run_dir: &Path, request: &Request) -> Result<Reply, String> {
 
 fn exchange(socket: &Path, request: &Request) -> io::Result<Reply> {
     let mut stream = UnixStream::connect(socket)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(SOCKET_TIMEOUT))?;
+    stream.set_write_timeout(Some(SOCKET_TIMEOUT))?;
     stream.write_all((serde_json::to_string(request)? + "\n").as_bytes())?;
     let mut line = String::new();
     BufReader::new(stream.take(LONGEST_LINE)).read_line(&mut line)?;

@@ -10,7 +10,7 @@ mod hub;
 use std::io::{self, Read, Write};
 use std::process::ExitCode;
 
-use holdfast_core::ipam::Lease;
+use holdfast_core::ipam::IpConfig;
 use holdfast_hub::ipam::protocol::{LONGEST_LINE, Reply, Request};
 use serde_json::{Value, json};
 
@@ -67,8 +67,8 @@ fn run(variable: call::Environment, version: &mut String) -> Result<Option<Value
     {
         host_link::remove(attachment);
     }
-    let leases = match hub::ask(&network.ipam.run_dir, &request) {
-        Ok(Reply::Done(leases)) => leases,
+    let ip_configs = match hub::ask(&network.ipam.run_dir, &request) {
+        Ok(Reply::Done(ip_configs)) => ip_configs,
         // The hub notices by itself that the sandbox is gone, and its teardown need not wait.
         Err(_) | Ok(Reply::DiskFailure(_)) if matches!(request, Request::Delete(..)) => Vec::new(),
         Ok(Reply::DiskFailure(cause)) if not_now != Code::Unavailable => {
@@ -89,33 +89,39 @@ fn run(variable: call::Environment, version: &mut String) -> Result<Option<Value
             attachment, netns, ..
         } => {
             if host_link::is_needed(&network, &attachment) {
-                host_link::add(&network, &attachment, &netns, &leases).map_err(|cause| {
+                host_link::add(&network, &attachment, &netns, &ip_configs).map_err(|cause| {
                     Code::Io.because(format!("cannot link the pod to its host: {cause}"))
                 })?;
             }
-            Ok(Some(result(&network, &leases)))
+            Ok(Some(result(&network, &ip_configs)))
         }
-        Request::Check(_) => check(&network, &leases).map(|()| None),
+        Request::Check(_) => check(&network, &ip_configs).map(|()| None),
         _ => Ok(None),
     }
 }
 
-fn with_prefix(lease: &Lease) -> String {
-    format!("{}/{}", lease.address, lease.prefix_length)
+fn with_prefix(ip_config: &IpConfig) -> String {
+    format!("{}/{}", ip_config.address, ip_config.prefix_length)
 }
 
-fn result(network: &Network, leases: &[Lease]) -> Value {
-    let ips = leases.iter().map(|lease| {
-        let mut ip = json!({"address": with_prefix(lease), "gateway": lease.gateway});
+fn result(network: &Network, ip_configs: &[IpConfig]) -> Value {
+    let ips = ip_configs.iter().map(|ip_config| {
+        let mut ip = json!({"address": with_prefix(ip_config), "gateway": ip_config.gateway});
         if network.cni_version.starts_with("0.") {
-            ip["version"] = json!(if lease.address.is_ipv4() { "4" } else { "6" });
+            ip["version"] = json!(if ip_config.address.is_ipv4() {
+                "4"
+            } else {
+                "6"
+            });
         }
         ip
     });
     // One file can then serve pools of either family: a route needs an address of its own family.
     let routes = network.ipam.routes.iter().filter(|route| {
         let ipv4 = route.dst.addr().is_ipv4();
-        leases.iter().any(|lease| lease.address.is_ipv4() == ipv4)
+        ip_configs
+            .iter()
+            .any(|ip_config| ip_config.address.is_ipv4() == ipv4)
     });
     json!({
         "cniVersion": network.cni_version,
@@ -125,7 +131,7 @@ fn result(network: &Network, leases: &[Lease]) -> Value {
     })
 }
 
-fn check(network: &Network, leases: &[Lease]) -> Result<(), Failure> {
+fn check(network: &Network, ip_configs: &[IpConfig]) -> Result<(), Failure> {
     let Some(previous) = &network.prev_result else {
         return Ok(());
     };
@@ -133,11 +139,11 @@ fn check(network: &Network, leases: &[Lease]) -> Result<(), Failure> {
     let listed: Vec<ipnet::IpNet> = listed
         .filter_map(|ip| ip["address"].as_str()?.parse().ok())
         .collect();
-    let missing = |lease: &&Lease| listed.iter().all(|it| it.addr() != lease.address);
-    match leases.iter().find(missing) {
-        Some(lease) => Err(Code::Mismatch.because(format!(
+    let missing = |ip_config: &&IpConfig| listed.iter().all(|it| it.addr() != ip_config.address);
+    match ip_configs.iter().find(missing) {
+        Some(ip_config) => Err(Code::Mismatch.because(format!(
             "the hub assigned {}, which prevResult lacks",
-            with_prefix(lease)
+            with_prefix(ip_config)
         ))),
         None => Ok(()),
     }

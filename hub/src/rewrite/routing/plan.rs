@@ -5,7 +5,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use holdfast_core::pool::NodeName;
-use holdfast_core::routing::{Additions, Cause, Endpoint, Fate, Knowledge, ServiceRules, Topology};
+use holdfast_core::routing::{
+    Additions, Cause, Endpoint, EndpointAction, Knowledge, ServiceRules, Topology,
+};
 use holdfast_wire::object::Object;
 use serde::Serialize;
 
@@ -47,7 +49,7 @@ pub(super) struct Plan {
 #[derive(Hash)]
 pub(super) struct Changes<'a> {
     /// One for each published endpoint.
-    fates: Vec<Fate>,
+    actions: Vec<EndpointAction>,
     additions: Option<&'a Additions>,
 }
 
@@ -58,7 +60,7 @@ pub(super) struct Steered {
 }
 
 impl Plan {
-    /// `siblings` are read only while the hub is cut off; else a slice's fate is its own.
+    /// `siblings` are read only while the hub is cut off; else a slice's action is its own.
     pub fn new<'a>(steering: Arc<Steering>, siblings: impl IntoIterator<Item = &'a Slice>) -> Self {
         let mut plan = Self {
             steering: steering.clone(),
@@ -125,19 +127,20 @@ impl Plan {
     /// `None` if the slice is served as it is.
     pub fn changes(&self, slice: &Slice) -> Option<Changes<'_>> {
         if let additions @ Some(_) = self.dns_for(slice) {
-            let fates = vec![Fate::Omitted; slice.published.endpoints.len()];
-            return Some(Changes { fates, additions });
+            let actions = vec![EndpointAction::Omitted; slice.published.endpoints.len()];
+            return Some(Changes { actions, additions });
         }
         let known = self.steering.knowledge.as_ref()?;
         let served_here = self.serves(known, slice) || self.served_here.contains(&family_of(slice));
         let (rules, version) = (self.rules(&slice.service), slice.published.version);
         let additions = self.additions.get(&slice.key);
         let shunned = self.shunned(known, slice);
-        let fate = |endpoint: &Endpoint| {
-            let fate = (self.steering.residents).fate(known, rules, served_here, version, endpoint);
+        let action = |endpoint: &Endpoint| {
+            let action =
+                (self.steering.residents).action(known, rules, served_here, version, endpoint);
             let is_shunned = |node| shunned.is_some_and(|nodes| nodes.contains(node));
-            if endpoint.node.as_ref().is_some_and(is_shunned) && fate.is_ready(endpoint) {
-                return Fate::Changed {
+            if endpoint.node.as_ref().is_some_and(is_shunned) && action.is_ready(endpoint) {
+                return EndpointAction::Changed {
                     ready: false,
                     serving: false,
                     address: endpoint.address,
@@ -147,11 +150,16 @@ impl Plan {
             // A new pod may have an old one's address, and kube-proxy keeps only one of the two.
             let mut added = additions.into_iter().flat_map(|it| &it.endpoints);
             let is_displaced = added.any(|(address, _)| *address == endpoint.address);
-            if is_displaced { Fate::Omitted } else { fate }
+            if is_displaced {
+                EndpointAction::Omitted
+            } else {
+                action
+            }
         };
-        let fates: Vec<Fate> = slice.published.endpoints.iter().map(fate).collect();
-        let is_changed = additions.is_some() || fates.iter().any(|fate| *fate != Fate::Kept);
-        is_changed.then_some(Changes { fates, additions })
+        let actions: Vec<EndpointAction> = slice.published.endpoints.iter().map(action).collect();
+        let is_changed =
+            additions.is_some() || actions.iter().any(|action| *action != EndpointAction::Kept);
+        is_changed.then_some(Changes { actions, additions })
     }
 
     /// `None` if the object is to be served as it is.
@@ -168,7 +176,8 @@ impl Plan {
     pub fn steer(&self, slice: &Slice, object: Object<'_>) -> Option<Steered> {
         let changes = self.changes(slice)?;
         let mark = Mark::of(&changes);
-        let mut bytes = slice::rewrite(object, &mark.on(slice.published.version), &changes.fates)?;
+        let mut bytes =
+            slice::rewrite(object, &mark.on(slice.published.version), &changes.actions)?;
         if let Some(gain) = changes.additions {
             bytes = additions::add(
                 Object {
@@ -188,20 +197,20 @@ impl Plan {
         };
         let is_confined = self.rules(&slice.service).topology != Topology::Cluster;
         let of_dns = self.dns_for(slice).map(|_| Cause::SiteDns);
-        let published = slice.published.endpoints.iter().zip(changes.fates);
-        let overridden = published.filter_map(|(endpoint, fate)| {
-            let (moved_to, cause) = match fate {
-                Fate::Kept => return None,
-                Fate::Omitted if of_dns.is_some() => (None, Cause::SiteDns),
-                Fate::Omitted if is_confined => (None, Cause::Topology),
-                Fate::Omitted => (None, Cause::PodReport),
-                Fate::Changed { address, cause, .. } => (Some(address), cause),
+        let published = slice.published.endpoints.iter().zip(changes.actions);
+        let overridden = published.filter_map(|(endpoint, action)| {
+            let (moved_to, cause) = match action {
+                EndpointAction::Kept => return None,
+                EndpointAction::Omitted if of_dns.is_some() => (None, Cause::SiteDns),
+                EndpointAction::Omitted if is_confined => (None, Cause::Topology),
+                EndpointAction::Omitted => (None, Cause::PodReport),
+                EndpointAction::Changed { address, cause, .. } => (Some(address), cause),
             };
             Some(Override {
                 service: slice.service.clone(),
                 address: endpoint.address,
                 node: endpoint.node.as_ref().map(ToString::to_string),
-                ready: fate.is_ready(endpoint),
+                ready: action.is_ready(endpoint),
                 moved_to: moved_to.filter(|address| *address != endpoint.address),
                 added: false,
                 cause,

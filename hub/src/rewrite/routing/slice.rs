@@ -1,6 +1,6 @@
 //! Reads and changes EndpointSlices, and reads Services, keeping every field that it does not touch.
 
-use holdfast_core::routing::{Endpoint, Fate, Port, Published, ServiceRules, Topology};
+use holdfast_core::routing::{Endpoint, EndpointAction, Port, Published, ServiceRules, Topology};
 use holdfast_proto::names::{OPENYURT_TOPOLOGY, SPARE_INFIX, TOPOLOGY};
 use holdfast_wire::accept::Encoding;
 use holdfast_wire::object::{self, Object};
@@ -147,40 +147,47 @@ fn protobuf_endpoint(message: &[u8]) -> Option<Endpoint> {
     endpoint(address, &node, &pod, conditions)
 }
 
-/// The object at another `version`, with its first endpoints changed as `fates` say.
-pub(super) fn rewrite(object: Object<'_>, version: &str, fates: &[Fate]) -> Option<Vec<u8>> {
-    let fates = fates.iter().copied().chain(std::iter::repeat(Fate::Kept));
+/// The object at another `version`, with its first endpoints changed as `actions` say.
+pub(super) fn rewrite(
+    object: Object<'_>,
+    version: &str,
+    actions: &[EndpointAction],
+) -> Option<Vec<u8>> {
+    let actions = actions
+        .iter()
+        .copied()
+        .chain(std::iter::repeat(EndpointAction::Kept));
     match object.encoding {
-        Encoding::Json => rewrite_json(object.bytes, version, fates),
-        Encoding::Protobuf => rewrite_protobuf(object.bytes, version, fates).ok(),
+        Encoding::Json => rewrite_json(object.bytes, version, actions),
+        Encoding::Protobuf => rewrite_protobuf(object.bytes, version, actions).ok(),
     }
 }
 
 fn rewrite_json(
     bytes: &[u8],
     version: &str,
-    mut fates: impl Iterator<Item = Fate>,
+    mut actions: impl Iterator<Item = EndpointAction>,
 ) -> Option<Vec<u8>> {
     let mut slice: Value = serde_json::from_slice(bytes).ok()?;
     *slice.get_mut("metadata")?.get_mut("resourceVersion")? = version.into();
     if let Some(endpoints) = slice.get_mut("endpoints").and_then(Value::as_array_mut) {
         endpoints.retain_mut(|endpoint| {
-            let fate = fates.next().unwrap_or(Fate::Kept);
+            let action = actions.next().unwrap_or(EndpointAction::Kept);
             if let (
-                Fate::Changed {
+                EndpointAction::Changed {
                     ready,
                     serving,
                     address,
                     ..
                 },
                 Some(endpoint),
-            ) = (fate, endpoint.as_object_mut())
+            ) = (action, endpoint.as_object_mut())
             {
                 endpoint.insert("addresses".into(), json!([address]));
                 let conditions = endpoint.entry("conditions").or_insert(Value::Null);
                 json_patch::merge(conditions, &json!({"ready": ready, "serving": serving}));
             }
-            fate != Fate::Omitted
+            action != EndpointAction::Omitted
         });
     }
     serde_json::to_vec(&slice).ok()
@@ -189,7 +196,7 @@ fn rewrite_json(
 fn rewrite_protobuf(
     bytes: &[u8],
     version: &str,
-    fates: impl Iterator<Item = Fate>,
+    actions: impl Iterator<Item = EndpointAction>,
 ) -> Result<Vec<u8>, holdfast_wire::Error> {
     let metadata = replaced(
         find(bytes, &[METADATA])?,
@@ -198,11 +205,11 @@ fn rewrite_protobuf(
     )?;
     let mut slice = without(bytes, |field| [METADATA, ENDPOINTS].contains(&field.number))?;
     put(&mut slice, METADATA, &metadata);
-    for (endpoint, fate) in repeated(bytes, ENDPOINTS).zip(fates) {
-        match fate {
-            Fate::Kept => put(&mut slice, ENDPOINTS, endpoint),
-            Fate::Omitted => {}
-            Fate::Changed {
+    for (endpoint, action) in repeated(bytes, ENDPOINTS).zip(actions) {
+        match action {
+            EndpointAction::Kept => put(&mut slice, ENDPOINTS, endpoint),
+            EndpointAction::Omitted => {}
+            EndpointAction::Changed {
                 ready,
                 serving,
                 address,

@@ -57,7 +57,7 @@ impl SliceReader {
         })
     }
 
-    /// Reads the view only if a slice's fate depends on its siblings.
+    /// Reads the view only if a slice's action depends on its siblings.
     pub(super) async fn plan(&self, steering: Arc<Steering>) -> Plan {
         let view = match steering.is_cut_off() {
             true => self.read(Encoding::Protobuf).await,

@@ -25,7 +25,7 @@ pub(super) struct Memory {
 
 #[derive(Default)]
 struct Known {
-    lasting: Lasting,
+    lasting: StoredLease,
     /// The `renewTime` that the API server last showed.
     stored: Option<Timestamp>,
     /// Whether it did so in answer to the latest request. If not, delegates may have moved it on.
@@ -36,7 +36,7 @@ struct Known {
 
 /// What is kept on disk. It does not change with a renewal.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-struct Lasting {
+struct StoredLease {
     uid: String,
     seconds: Option<u64>,
 }
@@ -68,7 +68,7 @@ impl Memory {
         known.is_current = facts.is_some();
         let Some(facts) = facts else { return };
         known.stored = facts.renewed;
-        let lasting = Lasting {
+        let lasting = StoredLease {
             uid: facts.uid,
             seconds: facts.seconds,
         };

@@ -17,7 +17,7 @@ use tonic::{Request, Response, Status};
 
 use super::mirror::Supply;
 use super::registry::SharedFeeds;
-use super::replies::{Cursor, Lens, Snapshot};
+use super::replies::{Cursor, ReaderFilter, Snapshot};
 use super::scopes;
 use crate::body::{self, Body};
 use crate::cache::Narrowing;
@@ -118,7 +118,7 @@ impl SharedFeed for Answers {
             }
         };
         let cursor = after.map(|version| Cursor::after(&feed, version));
-        let lens = Lens {
+        let filter = ReaderFilter {
             feed,
             narrowing: Narrowing::default(),
             type_meta,
@@ -127,14 +127,18 @@ impl SharedFeed for Answers {
         };
         let chunks = match cursor {
             Some(cursor) => events(
-                lens,
+                filter,
                 cursor.ok_or(Status::out_of_range("that version is gone"))?,
                 sharing,
                 peer,
             ),
-            None => stream::iter(snapshot.and_then(|it| lens.list(it)).ok_or_else(not_held)?)
-                .map(Ok)
-                .boxed(),
+            None => stream::iter(
+                snapshot
+                    .and_then(|it| filter.list(it))
+                    .ok_or_else(not_held)?,
+            )
+            .map(Ok)
+            .boxed(),
         };
         Ok(Response::new(
             chunks
@@ -146,14 +150,14 @@ impl SharedFeed for Answers {
 
 /// They end once the hub no longer gets them from the API server, so no chain or circle can form.
 fn events(
-    lens: Lens,
+    filter: ReaderFilter,
     cursor: Cursor,
     sharing: Sharing,
     peer: NodeName,
 ) -> BoxStream<'static, Result<bytes::Bytes, Status>> {
     let chunks = stream::unfold(
-        (lens, cursor, sharing, peer),
-        async |(lens, mut cursor, sharing, peer)| {
+        (filter, cursor, sharing, peer),
+        async |(filter, mut cursor, sharing, peer)| {
             let entries = timeout(SIGN_OF_LIFE, cursor.next())
                 .await
                 .unwrap_or(Ok(Vec::new()));
@@ -161,7 +165,10 @@ fn events(
             let entries = entries
                 .ok()
                 .filter(|_| is_held && sharing.shares_watches() && sharing.has_member(&peer));
-            Some((Ok(lens.events(&entries?)?), (lens, cursor, sharing, peer)))
+            Some((
+                Ok(filter.events(&entries?)?),
+                (filter, cursor, sharing, peer),
+            ))
         },
     );
     chunks.boxed()

@@ -19,7 +19,7 @@ use tower::BoxError;
 use super::mirror::{Entry, Mirror, Supply};
 use super::pump::Pump;
 use super::registry::{Feed, SharedFeeds};
-use super::replies::{Cursor, End, Lens, Snapshot};
+use super::replies::{Cursor, End, ReaderFilter, Snapshot};
 use super::scopes;
 use crate::body::{self, Body, Reply};
 use crate::cache::Narrowing;
@@ -55,7 +55,7 @@ struct Reader {
     live: Arc<Live>,
     request: Request,
     scope: Scope,
-    lens: Lens,
+    filter: ReaderFilter,
     cursor: Cursor,
     checked: Instant,
     deadline: Instant,
@@ -115,9 +115,9 @@ impl Readers {
             .filter(|it| it.supply.is_live())
             .map(drop)?;
 
-        let lens = lens(feed, request, scope, options)?;
+        let filter = filter(feed, request, scope, options)?;
         let snapshot = || {
-            let mirror = lens.feed.mirror.borrow();
+            let mirror = filter.feed.mirror.borrow();
             mirror
                 .content
                 .as_ref()
@@ -125,23 +125,23 @@ impl Readers {
                 .map(Snapshot::of)
         };
         if is_list {
-            let pieces = stream::iter(lens.list(snapshot()?)?).map(Ok);
-            return Some(reply(lens.encoding.media_type(), body::streamed(pieces)));
+            let pieces = stream::iter(filter.list(snapshot()?)?).map(Ok);
+            return Some(reply(filter.encoding.media_type(), body::streamed(pieces)));
         }
         let (version, opening) = match is_listing {
-            true => snapshot().and_then(|it| Some((it.version, lens.initial_events(it)?)))?,
+            true => snapshot().and_then(|it| Some((it.version, filter.initial_events(it)?)))?,
             false => (options.version?, Vec::new()),
         };
-        let media_type = lens.encoding.stream_type();
-        let Some(cursor) = Cursor::after(&lens.feed, version) else {
+        let media_type = filter.encoding.stream_type();
+        let Some(cursor) = Cursor::after(&filter.feed, version) else {
             // With no link of its own, the client gets the peer's changes only by listing again.
-            return (!is_up).then(|| reply(media_type, body::whole(gone(lens.encoding))));
+            return (!is_up).then(|| reply(media_type, body::whole(gone(filter.encoding))));
         };
         let reader = Reader {
             live: self.live.clone(),
-            request: request.then_get("/", lens.encoding.media_type())?,
+            request: request.then_get("/", filter.encoding.media_type())?,
             scope: scope.clone(),
-            lens,
+            filter,
             cursor,
             checked: Instant::now(),
             deadline: Instant::now()
@@ -222,7 +222,7 @@ impl Reader {
             match self.ending.replace(None) {
                 None => self.ending = None,
                 Some(None) => return None,
-                Some(Some(End::Gap)) => return Some(Ok(gone(self.lens.encoding))),
+                Some(Some(End::Gap)) => return Some(Ok(gone(self.filter.encoding))),
                 Some(Some(End::Break)) => {
                     return Some(Err("the shared feed has broken off".into()));
                 }
@@ -238,7 +238,7 @@ impl Reader {
                 }
                 Err(_) => {
                     self.ending = Some(None);
-                    self.lens.bookmark(self.cursor.version)
+                    self.filter.bookmark(self.cursor.version)
                 }
             };
             if !bytes.is_empty() {
@@ -249,12 +249,12 @@ impl Reader {
 
     /// A right is checked again only when there is something to show, so a quiet feed costs nothing.
     async fn admit(&mut self, entries: &[Arc<Entry>]) -> Option<Bytes> {
-        let bytes = self.lens.events(entries)?;
+        let bytes = self.filter.events(entries)?;
         let shows = entries
             .iter()
             .any(|it| it.notice.change != watch::Change::Bookmark);
         if shows && !bytes.is_empty() && self.checked.elapsed() >= CHECK_LASTS {
-            let version = Some(version_of(&self.lens.feed));
+            let version = Some(version_of(&self.filter.feed));
             match Box::pin(check(&self.live, &self.request, &self.scope, version)).await {
                 Verdict::Refused(_) => {
                     let resource = &self.scope.resource.plural;
@@ -317,7 +317,12 @@ fn sponsored(feed: Arc<Feed>, request: &Request, scope: &Scope) -> Arc<Feed> {
     feed
 }
 
-fn lens(feed: Arc<Feed>, request: &Request, scope: &Scope, options: &ListOptions) -> Option<Lens> {
+fn filter(
+    feed: Arc<Feed>,
+    request: &Request,
+    scope: &Scope,
+    options: &ListOptions,
+) -> Option<ReaderFilter> {
     let (type_meta, held) = feed
         .mirror
         .borrow()
@@ -329,7 +334,7 @@ fn lens(feed: Arc<Feed>, request: &Request, scope: &Scope, options: &ListOptions
         .accepted
         .iter()
         .take_while(|it| it.form == Form::Whole);
-    Some(Lens {
+    Some(ReaderFilter {
         narrowing: Narrowing::between(&feed.scope, Form::Whole, scope)?,
         encoding: whole
             .map(|it| it.encoding)

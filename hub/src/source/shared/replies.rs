@@ -22,7 +22,7 @@ const EVENTS_AT_ONCE: usize = 32;
 const CHUNK_SIZE: usize = 32 << 10;
 
 /// What one reader wants of a feed.
-pub(super) struct Lens {
+pub(super) struct ReaderFilter {
     pub feed: Arc<Feed>,
     pub narrowing: Narrowing,
     pub type_meta: TypeMeta,
@@ -114,7 +114,7 @@ impl Cursor {
     }
 }
 
-impl Lens {
+impl ReaderFilter {
     /// `None` here and below: an object cannot be read, or not be converted without loss.
     pub fn list(&self, snapshot: Snapshot) -> Option<Vec<Bytes>> {
         let head = ListHead {

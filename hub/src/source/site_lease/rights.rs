@@ -33,7 +33,7 @@ const DENIAL_LASTS: Duration = Duration::from_secs(2);
 const ASK_AHEAD_EVERY: Duration = Duration::from_secs(300);
 const LOOK_FOR_PODS_EVERY: Duration = Duration::from_secs(2);
 /// After that the last answer stands, so that a bad link costs no holder its term.
-const PATIENCE: Duration = Duration::from_secs(1);
+const RECHECK_TIMEOUT: Duration = Duration::from_secs(1);
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REFRESHES: usize = 256;
 
@@ -82,9 +82,9 @@ impl Rights {
             verb == VERBS[0] && known.is_some_and(|it| it.0) && VERBS.into_iter().any(is_unasked);
         let mut answer = known.map(|(is_granted, _)| is_granted);
         if (!is_fresh || is_unfinished) && *self.uplink.borrow() == Uplink::Up {
-            let patience = known.map_or(REVIEW_TIMEOUT, |_| PATIENCE);
+            let time_limit = known.map_or(REVIEW_TIMEOUT, |_| RECHECK_TIMEOUT);
             let asking = self.refresh(request, &right, target, known.is_some());
-            let asked = tokio::time::timeout(patience, asking).await;
+            let asked = tokio::time::timeout(time_limit, asking).await;
             answer = asked.ok().flatten().or(answer);
         }
         let credentials = &self.cache.credentials;

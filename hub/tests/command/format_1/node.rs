@@ -88,8 +88,8 @@ impl Node {
         };
         let connection = ClientConnection::new(Arc::new(tls), address.ip().into()).unwrap();
         let socket = TcpStream::connect(address).unwrap();
-        let patience = Some(Duration::from_secs(60));
-        socket.set_read_timeout(patience).unwrap();
+        let time_limit = Some(Duration::from_secs(60));
+        socket.set_read_timeout(time_limit).unwrap();
         let mut stream = StreamOwned::new(connection, socket);
         let request = format!(
             "{request} HTTP/1.0\r\n{authorization}Accept: {accept}\r\nContent-Type: {JSON}\r\nContent-Length: {}\r\n\r\n{body}",

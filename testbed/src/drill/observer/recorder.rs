@@ -70,15 +70,15 @@ impl Recorder {
     /// Waits until `test` passes; the error is its last objection.
     pub async fn until<T>(
         &self,
-        patience: Duration,
+        time_limit: Duration,
         test: impl Fn(&World) -> Result<T, String>,
     ) -> anyhow::Result<T> {
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + time_limit;
         loop {
             match self.look(&test) {
                 Ok(value) => return Ok(value),
                 Err(obstacle) if Instant::now() >= deadline => {
-                    anyhow::bail!("after {patience:.0?}, {obstacle}")
+                    anyhow::bail!("after {time_limit:.0?}, {obstacle}")
                 }
                 Err(_) => tokio::time::sleep(POLL).await,
             }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::api::core::v1::Service;
 use kube::Api;
 
-use super::{PATIENCE, Stage};
+use super::{STEP_TIMEOUT, Stage};
 use crate::drill::history::Call;
 use crate::drill::world::World;
 
@@ -35,7 +35,7 @@ impl Stage<'_> {
                 Err(format!("the service {service} does not answer from {node}"))
             })
         };
-        self.recorder.until(PATIENCE, all_answer).await
+        self.recorder.until(STEP_TIMEOUT, all_answer).await
     }
 
     async fn url_of(&self, name: &str) -> Result<String> {

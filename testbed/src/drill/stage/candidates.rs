@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use holdfast_proto::names::SITE_LABEL;
 use serde_json::json;
 
-use super::{PATIENCE, Stage};
+use super::{STEP_TIMEOUT, Stage};
 use crate::drill::history::TERM;
 use crate::drill::names::SITE_LEASE;
 use crate::drill::world::World;
@@ -53,7 +53,7 @@ impl Stage<'_> {
             let host = self.names.on_cluster(&member.name);
             wait::until(
                 &format!("{host} to decide the site lease"),
-                PATIENCE,
+                STEP_TIMEOUT,
                 || async {
                     let log = self.cluster.hub_status(&host).await?["siteLeases"].take();
                     ensure!(log["holders"][&key].is_string(), "its log is {log}");
@@ -67,7 +67,7 @@ impl Stage<'_> {
         let is_held = |world: &World| {
             (world.holders.first().map(drop)).ok_or("nobody holds the site lease".to_owned())
         };
-        self.recorder.until(PATIENCE, is_held).await?;
+        self.recorder.until(STEP_TIMEOUT, is_held).await?;
         // Each hub asks the cloud what its candidate may do.
         tokio::time::sleep(self.pace.heartbeat).await;
         Ok(())

@@ -20,13 +20,13 @@ impl Stage<'_> {
         nodes: Option<&Nodes>,
         script: &str,
         mode: RunMode,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Vec<String>> {
         let hosts = match nodes {
             Some(nodes) => self.hosts(&self.resolve(nodes)?),
             None => vec![CLOUD.to_owned()],
         };
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + time_limit;
         let mut reports = Vec::new();
         for host in hosts {
             let output = self.run_on(&host, script, mode, deadline).await?;

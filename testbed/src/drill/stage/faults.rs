@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use tokio::time::timeout;
 
-use super::{PATIENCE, Stage};
+use super::{STEP_TIMEOUT, Stage};
 use crate::drill::file::{Action, Agent};
 use crate::drill::world::World;
 use crate::{API_ADDRESSES, Impairment, Process, wait};
@@ -36,7 +36,7 @@ impl Stage<'_> {
                         || async { Ok(self.reaches(host, API_ADDRESSES[0]).await.then_some(())) };
                     wait::until(
                         &format!("{node}'s uplink to carry packets"),
-                        PATIENCE,
+                        STEP_TIMEOUT,
                         reaches,
                     )
                     .await?;
@@ -70,7 +70,7 @@ impl Stage<'_> {
                     }
                     _ => Ok(()),
                 };
-                self.recorder.until(PATIENCE, shown).await?;
+                self.recorder.until(STEP_TIMEOUT, shown).await?;
             }
             &Action::SetClock { seconds } => self.set_clock(node, seconds).await?,
             Action::Move { pool } => {
@@ -130,7 +130,7 @@ impl Stage<'_> {
         let nodes = Api::<Node>::all(self.client.clone());
         wait::until(
             &format!("{node} to report its new time"),
-            PATIENCE,
+            STEP_TIMEOUT,
             || async {
                 let status = nodes.get(&host).await?.status.unwrap_or_default();
                 let mut times = status

@@ -28,7 +28,7 @@ use crate::images::SCHEDULER;
 use crate::{Cluster, Kubelet, NodeSpec, Timings};
 
 /// How long a cluster on a busy machine may take over what should be quick.
-const PATIENCE: Duration = Duration::from_secs(120);
+const STEP_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) fn pace(timings: Timings) -> Pace {
     let grace = timings.node_grace();
@@ -92,7 +92,7 @@ impl<'a> Stage<'a> {
                 .iter()
                 .try_for_each(|node| state::stands(&node.name, Standing::Ready, world))
         };
-        self.recorder.until(PATIENCE, ready).await?;
+        self.recorder.until(STEP_TIMEOUT, ready).await?;
         let replicas = self.deploy_workload().await?;
         let formed = |world: &_| {
             drill
@@ -100,7 +100,7 @@ impl<'a> Stage<'a> {
                 .iter()
                 .try_for_each(|pool| state::formed(pool, world))
         };
-        self.recorder.until(PATIENCE, formed).await?;
+        self.recorder.until(STEP_TIMEOUT, formed).await?;
         self.start_calls().await?;
         if drill.has_candidates() {
             self.start_candidates().await?;
@@ -155,12 +155,14 @@ impl<'a> Stage<'a> {
 
     /// Returns what the step measured.
     pub async fn perform(&mut self, step: &Step) -> Result<Vec<String>> {
-        let patience = PATIENCE + 2 * self.pace.eviction;
+        let time_limit = STEP_TIMEOUT + 2 * self.pace.eviction;
         match step {
             Step::Pick { role, count, name } => {
                 let picked = self
                     .recorder
-                    .until(PATIENCE, |world| self.cast.candidates(*role, *count, world))
+                    .until(STEP_TIMEOUT, |world| {
+                        self.cast.candidates(*role, *count, world)
+                    })
                     .await?;
                 self.recorder
                     .say(Tone::Step, &format!("{name} = {}", picked.join(", ")));
@@ -198,7 +200,7 @@ impl<'a> Stage<'a> {
                 nodes,
                 command,
                 mode,
-            } => return self.run(nodes.as_ref(), command, *mode, patience).await,
+            } => return self.run(nodes.as_ref(), command, *mode, time_limit).await,
             Step::Wait(span) => sleep(span.at(self.pace)).await,
             Step::AwaitHeartbeat(nodes) => {
                 for node in self.resolve(nodes)? {
@@ -209,12 +211,12 @@ impl<'a> Stage<'a> {
                         }
                         _ => Err(format!("{node} has not renewed its own lease")),
                     };
-                    self.recorder.until(patience, renewed).await?;
+                    self.recorder.until(time_limit, renewed).await?;
                 }
             }
             Step::Await(wanted) => {
                 self.recorder
-                    .until(patience, |world| state::holds(wanted, world, &self.cast))
+                    .until(time_limit, |world| state::holds(wanted, world, &self.cast))
                     .await?
             }
             Step::Check(expectation) => {

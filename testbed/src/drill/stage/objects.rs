@@ -10,7 +10,7 @@ use kube::api::{
 use kube::discovery::{Scope, pinned_kind};
 use serde_json::{Value, json};
 
-use super::{PATIENCE, Stage};
+use super::{STEP_TIMEOUT, Stage};
 use crate::wait;
 
 impl Stage<'_> {
@@ -92,7 +92,7 @@ impl Stage<'_> {
         };
         wait::until(
             "a taint to be written without a conflict",
-            PATIENCE,
+            STEP_TIMEOUT,
             || async {
                 let mut node = nodes.get(host).await?;
                 node.spec

@@ -6,7 +6,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
 use kube::api::ListParams;
 
-use super::{PATIENCE, Stage};
+use super::{STEP_TIMEOUT, Stage};
 use crate::drill::file::{Component, Verb};
 use crate::{CLOUD, Process, wait};
 
@@ -60,7 +60,7 @@ impl Stage<'_> {
     }
 
     async fn until_unready(&self) -> Result<()> {
-        wait::until("the API server to miss etcd", PATIENCE, || async {
+        wait::until("the API server to miss etcd", STEP_TIMEOUT, || async {
             let request = http::Request::get("/readyz/etcd").body(Vec::new().into())?;
             let status = self.client.send(request).await?.status();
             Ok(status.is_server_error().then_some(()))
@@ -70,7 +70,7 @@ impl Stage<'_> {
 
     async fn leading_ctrl(&self) -> Result<Process> {
         let leases = Api::<Lease>::namespaced(self.client.clone(), CTRL_NAMESPACE);
-        wait::until("a running holdfast-ctrl to lead", PATIENCE, || async {
+        wait::until("a running holdfast-ctrl to lead", STEP_TIMEOUT, || async {
             let leases = leases.list(&ListParams::default()).await?.into_iter();
             let mut holders = leases.filter_map(|lease| lease.spec?.holder_identity);
             let replica =

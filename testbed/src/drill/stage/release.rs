@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::{PATIENCE, Stage};
+use super::{STEP_TIMEOUT, Stage};
 use crate::CLOUD;
 use crate::drill::file::{Action, Agent, Component, Nodes, RunMode, Verb};
 
@@ -47,7 +47,7 @@ impl Stage<'_> {
         );
         let runs_another =
             format!("if {runs_it}; then echo it runs that program already; exit 1; fi");
-        self.run(nodes, &runs_another, RunMode::Once, PATIENCE)
+        self.run(nodes, &runs_another, RunMode::Once, STEP_TIMEOUT)
             .await?;
         match &resolved {
             Some(nodes) => {
@@ -56,7 +56,7 @@ impl Stage<'_> {
             }
             None => self.signal_cloud(Verb::Restart, Component::Ctrl).await?,
         }
-        self.run(nodes, &runs_it, RunMode::UntilItSucceeds, PATIENCE)
+        self.run(nodes, &runs_it, RunMode::UntilItSucceeds, STEP_TIMEOUT)
             .await
             .map(drop)
     }

@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
 use super::faults::SILENCE;
-use super::{PATIENCE, Stage};
+use super::{STEP_TIMEOUT, Stage};
 use crate::{API_ADDRESSES, CLOUD, Impairment, Limit};
 
 /// Segments of this size pass any limit on packets.
@@ -19,7 +19,7 @@ impl Stage<'_> {
     pub(super) async fn slow(&self, host: &str, impairment: Impairment) -> Result<()> {
         self.cluster.slow(host, impairment).await?;
         let began = Instant::now();
-        timeout(PATIENCE, self.cluster.connect(host, API_ADDRESSES[0])).await??;
+        timeout(STEP_TIMEOUT, self.cluster.connect(host, API_ADDRESSES[0])).await??;
         let took = began.elapsed();
         ensure!(
             took >= impairment.round_trip.mul_f64(0.9),
@@ -31,7 +31,7 @@ impl Stage<'_> {
     pub(super) async fn limit(&self, host: &str, limit: Limit) -> Result<()> {
         self.cluster.limit(host, limit).await?;
         let small = |bytes| async move {
-            let download = timeout(PATIENCE, self.download(host, bytes, SMALL_SEGMENT));
+            let download = timeout(STEP_TIMEOUT, self.download(host, bytes, SMALL_SEGMENT));
             (download.await).with_context(|| format!("{host}'s uplink carries nothing"))?
         };
         match limit {
@@ -44,8 +44,8 @@ impl Stage<'_> {
             }
             Limit::PacketBytes(_) => {
                 let bytes = usize::try_from(FULL_SEGMENT)?;
-                let patience = SILENCE + small(bytes).await? * 3;
-                let large = timeout(patience, self.download(host, bytes, FULL_SEGMENT)).await;
+                let time_limit = SILENCE + small(bytes).await? * 3;
+                let large = timeout(time_limit, self.download(host, bytes, FULL_SEGMENT)).await;
                 if let Ok(outcome) = large {
                     outcome?;
                     bail!("no effect: a full packet reached {host}");
@@ -59,7 +59,7 @@ impl Stage<'_> {
         self.cluster.answer_with(host, status).await?;
         let client = self.cluster.client_from(host).await?;
         let request = http::Request::get("/version").body(Vec::new().into())?;
-        let answered = timeout(PATIENCE, client.send(request)).await??.status();
+        let answered = timeout(STEP_TIMEOUT, client.send(request)).await??.status();
         ensure!(
             answered == status,
             "no effect: {host} is answered {answered}"

@@ -8,7 +8,7 @@ use kube::Api;
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
-use super::{PATIENCE, Stage};
+use super::{STEP_TIMEOUT, Stage};
 use crate::drill::check::state;
 use crate::drill::history::{Event, Purpose};
 use crate::drill::names::{NEVER_READY_APP, WORKLOAD_APP};
@@ -27,7 +27,7 @@ impl Stage<'_> {
         )
         .await?;
         let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), &namespace);
-        wait::until("the namespace's ServiceAccount", PATIENCE, || async {
+        wait::until("the namespace's ServiceAccount", STEP_TIMEOUT, || async {
             Ok(accounts.get_opt("default").await?)
         })
         .await?;
@@ -62,7 +62,7 @@ impl Stage<'_> {
             serving if serving == replicas => Ok(()),
             serving => Err(format!("{serving} of {replicas} replicas serve")),
         };
-        self.recorder.until(PATIENCE, serving).await?;
+        self.recorder.until(STEP_TIMEOUT, serving).await?;
         Ok(replicas)
     }
 
@@ -105,21 +105,25 @@ impl Stage<'_> {
                 .status
                 .and_then(|status| status.pod_ip))
         };
-        wait::until(&format!("pod {name} to run"), PATIENCE, running)
+        wait::until(&format!("pod {name} to run"), STEP_TIMEOUT, running)
             .await
             .map(drop)
     }
 
     /// Deletes the replicas that crowd a node, so that each node has something to lose again.
     pub(super) async fn rebalance(&self) -> Result<()> {
-        self.recorder.until(PATIENCE, state::workload_whole).await?;
+        self.recorder
+            .until(STEP_TIMEOUT, state::workload_whole)
+            .await?;
         let surplus = self.recorder.look(surplus_replicas);
         for pod in surplus {
             self.recorder.record(Event::Retired(pod.clone()));
             self.pods().delete(&pod, &DeleteParams::default()).await?;
         }
         self.catch_up().await?;
-        self.recorder.until(PATIENCE, state::workload_whole).await
+        self.recorder
+            .until(STEP_TIMEOUT, state::workload_whole)
+            .await
     }
 }
 

@@ -18,7 +18,7 @@ use tokio::time::sleep;
 
 use self::history::{Objects, Seen, Write};
 use crate::client::{Client, JSON, PROTOBUF, text};
-use crate::edge::{Edge, HISTORY, PATIENCE};
+use crate::edge::{Edge, HISTORY, WAIT_TIMEOUT};
 
 const SELECTOR: &str = "labelSelector=in%3Dyes";
 
@@ -259,13 +259,13 @@ async fn every_informer_sees_a_true_history_and_ends_with_the_truth() -> Result<
             record.position.is_some()
                 && record.objects == history::state_at(&writers[*writer].writes, u64::MAX)
         };
-        wait::until("every informer to have the truth", PATIENCE, || async {
+        wait::until("every informer to have the truth", WAIT_TIMEOUT, || async {
             Ok(informers.iter().all(agrees).then_some(()))
         })
         .await
         .with_context(|| format!("seed {seed}"))
     };
-    wait::until("the informers to share feeds", PATIENCE, || async {
+    wait::until("the informers to share feeds", WAIT_TIMEOUT, || async {
         let feeds = edge.status("/sharedFeeds").await?;
         Ok((feeds.as_array().map(Vec::len) == Some(writers.len())).then_some(()))
     })

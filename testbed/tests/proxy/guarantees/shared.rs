@@ -6,7 +6,7 @@ use super::*;
 
 /// Waits until all of `edges` get Services over one uplink, and returns whose that is.
 async fn holder<'a>(edges: &[&'a Edge]) -> Result<&'a Edge> {
-    wait::until("one member to hold the feed", PATIENCE, || async {
+    wait::until("one member to hold the feed", WAIT_TIMEOUT, || async {
         let sources =
             try_join_all(edges.iter().map(|edge| edge.status("/sharedFeeds/0/from"))).await?;
         let holder = sources
@@ -51,7 +51,7 @@ async fn a_pool_loses_and_repeats_no_event_as_its_feed_changes_hands() -> Result
             writer.write(&edges[0].admin, &mut random).await?;
         }
         let truth = history::state_at(&writer.writes, u64::MAX);
-        wait::until("every informer to have the truth", PATIENCE, || async {
+        wait::until("every informer to have the truth", WAIT_TIMEOUT, || async {
             let asked = informers
                 .iter()
                 .filter(|it| readers.iter().any(|edge| edge.name == *it.0));

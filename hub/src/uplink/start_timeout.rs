@@ -50,11 +50,11 @@ pub(super) async fn remember(
 
 /// At least three times the time to connect. It goes up in doublings, so the file is seldom written.
 fn after(connecting: Duration) -> Duration {
-    let mut patience = SHORTEST;
-    while patience < connecting.min(LONGEST) * 3 {
-        patience *= 2;
+    let mut time_limit = SHORTEST;
+    while time_limit < connecting.min(LONGEST) * 3 {
+        time_limit *= 2;
     }
-    patience.min(LONGEST)
+    time_limit.min(LONGEST)
 }
 
 #[cfg(test)]

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::{JITTER, Last, Trail};
+use super::{JITTER, Last, NodeHistory};
 use crate::Moment;
-use crate::policy::witness::{patience, time_to_delegate};
+use crate::policy::witness::{overdue_after, time_to_delegate};
 use crate::policy::{Autonomy, BRAKE_LINGERS, Hold, Loss, NodeFacts, PoolRules, Recorded, Verdict};
 
-impl Trail {
+impl NodeHistory {
     /// `rules` are those of its pool, and `witnessed` tells if some peer's run is open.
     pub fn verdict(
         &self,
@@ -17,7 +17,7 @@ impl Trail {
     ) -> Option<Verdict> {
         let verdict = self.weigh(now, rules, witnessed)?;
         // Bounded, or a cloud that keeps stumbling would leave a dark node open to new pods.
-        let is_recent = |since: Moment| now.since(since) < patience(self.interval) * 3;
+        let is_recent = |since: Moment| now.since(since) < overdue_after(self.interval) * 3;
         let may_be_healthy = self.is_excused(now)
             && self.last != Last::NoLease
             && self.replaced_since.is_none_or(is_recent)
@@ -86,7 +86,8 @@ impl Trail {
             let by_pool = self.pool_on_silence(now, since, rules);
             // The stock controller may have made its pods unready, which only a hold repairs.
             let is_wronged = facts.ready_unknown
-                && (self.named_alive).is_some_and(|at| now.since(at) <= patience(self.interval));
+                && (self.named_alive)
+                    .is_some_and(|at| now.since(at) <= overdue_after(self.interval));
             let evidence_due =
                 !is_wronged && now.since(since) < self.interval + time_to_delegate(self.interval);
             let held_as_silent = matches!(
@@ -106,7 +107,7 @@ impl Trail {
         })
     }
 
-    /// Together with the patience before it, this is about the stock node grace.
+    /// Together with the wait before it, this is about the stock node grace.
     fn grace(&self) -> Duration {
         self.interval * 3 + JITTER * 3
     }

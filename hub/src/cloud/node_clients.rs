@@ -13,7 +13,7 @@ use crate::uplink::{Uplink, Upstream};
 
 /// This node's ways to the cloud.
 #[derive(Clone)]
-pub struct Own {
+pub struct NodeClients {
     pub name: String,
     pub cloud: Cloud,
     pub upstream: Upstream,
@@ -21,7 +21,7 @@ pub struct Own {
     pub settled_uplink: watch::Receiver<Uplink>,
 }
 
-impl Own {
+impl NodeClients {
     /// Starts a watch, which ends when the receiver is dropped. If the receiver closes, the watch
     /// has failed for good and the caller starts another.
     pub fn follow<K>(&self) -> watch::Receiver<Seen<K>>
@@ -29,21 +29,22 @@ impl Own {
         K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
     {
         let (sink, seen) = watch::channel(Seen::default());
-        let mut own = self.clone();
+        let mut clients = self.clone();
         supervisor::short_lived(async move {
             loop {
-                let client = own.cloud.client.borrow_and_update().clone();
+                let client = clients.cloud.client.borrow_and_update().clone();
                 let following = async {
                     match client {
                         Some(it) => {
-                            follow(Api::all(it), &own.name, own.upstream.state(), &sink).await
+                            follow(Api::all(it), &clients.name, clients.upstream.state(), &sink)
+                                .await
                         }
                         None => std::future::pending().await,
                     }
                 };
                 tokio::select! {
                     never = following => match never {},
-                    Ok(()) = own.cloud.client.changed() => {}
+                    Ok(()) = clients.cloud.client.changed() => {}
                     () = sink.closed() => return,
                 }
             }

@@ -26,7 +26,7 @@ const LEADER_IS_LATE: Duration = Duration::from_millis(700);
 
 /// What the hub as a whole can do and needs, at one tick.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Standing {
+pub(super) struct HubState {
     /// It acts on who is dead, and so cannot wait for a leader to say.
     pub is_watchful: bool,
     pub can_delegate: bool,
@@ -37,7 +37,7 @@ pub(super) struct Standing {
     pub interval: Duration,
 }
 
-pub(super) struct Seat {
+pub(super) struct Membership {
     pub roster: Arc<Roster>,
     own: usize,
     pub election: Election,
@@ -47,7 +47,7 @@ pub(super) struct Seat {
     /// Since when the hub has called every member, to know who is dead.
     surveying_since: Option<Moment>,
     last_survey: Option<Moment>,
-    /// The leader's seat, and since when it has led.
+    /// The leader's index, and since when it has led.
     reign: Option<(usize, Moment)>,
     leader_heard: Moment,
     /// When a new roster ended this hub's lead, if nobody has led since.
@@ -63,7 +63,7 @@ pub(super) struct Seat {
     logger: slog::Logger,
 }
 
-impl Seat {
+impl Membership {
     /// `None` if `name` is not on the roster.
     pub fn new(
         now: Moment,
@@ -72,7 +72,7 @@ impl Seat {
         state: &RaftState,
         logger: slog::Logger,
     ) -> Option<Self> {
-        let own = roster.seat(name)?;
+        let own = roster.index_of(name)?;
         let election = Election::new(roster.clone(), own, state, &logger)
             .inspect_err(|error| slog::error!(logger, "cannot start Raft: {error}"))
             .ok()?;
@@ -96,7 +96,7 @@ impl Seat {
         })
     }
 
-    /// Carries over what still holds from the seat that a new roster has replaced.
+    /// Carries over what still holds from the membership that a new roster has replaced.
     pub fn succeed(&mut self, now: Moment, previous: Option<Self>) {
         self.unsaved = true;
         for peer in &mut self.peers {
@@ -106,8 +106,8 @@ impl Seat {
             return;
         };
         for (member, peer) in previous.roster.members().iter().zip(previous.peers) {
-            if let Some(seat) = self.roster.seat(&member.name) {
-                self.peers[seat] = peer;
+            if let Some(index) = self.roster.index_of(&member.name) {
+                self.peers[index] = peer;
             }
         }
         self.rounds = previous.rounds;
@@ -124,31 +124,34 @@ impl Seat {
     }
 
     pub fn peer(&mut self, name: &NodeName) -> Option<&mut Peer> {
-        let seat = self.roster.seat(name).filter(|seat| *seat != self.own)?;
-        self.peers.get_mut(seat)
+        let index = self
+            .roster
+            .index_of(name)
+            .filter(|index| *index != self.own)?;
+        self.peers.get_mut(index)
     }
 
-    /// The other members, each with its seat and name.
+    /// The other members, each with its index and name.
     pub fn others(&self) -> impl Iterator<Item = (usize, &NodeName, &Peer)> {
-        let seats = self.roster.members().iter().zip(&self.peers).enumerate();
-        let others = seats.filter(|(seat, _)| *seat != self.own);
-        others.map(|(seat, (member, peer))| (seat, &member.name, peer))
+        let indices = self.roster.members().iter().zip(&self.peers).enumerate();
+        let others = indices.filter(|(index, _)| *index != self.own);
+        others.map(|(index, (member, peer))| (index, &member.name, peer))
     }
 
-    pub fn handle_tick(&mut self, now: Moment, standing: Standing) {
+    pub fn handle_tick(&mut self, now: Moment, state: HubState) {
         self.election.handle_tick();
-        if standing.kubelet_dead == Some(false) {
+        if state.kubelet_dead == Some(false) {
             self.peers[self.own].newcomer_since = None;
         }
         let (leads, led) = (self.election.leads(), self.election.leader().is_some());
-        let leader = (self.election.leader()).and_then(|name| self.roster.seat(name));
-        let same = self.reign.filter(|(seat, _)| Some(*seat) == leader);
-        self.reign = same.or(leader.map(|seat| (seat, now)));
+        let leader = (self.election.leader()).and_then(|name| self.roster.index_of(name));
+        let same = self.reign.filter(|(index, _)| Some(*index) == leader);
+        self.reign = same.or(leader.map(|index| (index, now)));
         (self.caretaker_since).take_if(|since| led || now.since(*since) >= CARETAKER_FOR);
-        let surveys = leads || (standing.is_watchful && (!led || self.doubts_leader(now)));
+        let surveys = leads || (state.is_watchful && (!led || self.doubts_leader(now)));
         self.surveying_since = surveys.then(|| self.surveying_since.unwrap_or(now));
         if let Some(since) = self.surveying_since {
-            self.dead = self.found_dead(now, since, standing);
+            self.dead = self.found_dead(now, since, state);
             self.last_survey = Some(now);
         } else if let Some(agreed) = self.election.dead().filter(|_| led) {
             let unproven = self
@@ -158,10 +161,10 @@ impl Seat {
             self.dead.extend_from_slice(agreed);
             self.dead.sort();
         }
-        if leads && self.lead(now, standing).is_err() {
+        if leads && self.lead(now, state).is_err() {
             self.start_next_round();
         }
-        if standing.wants_delegate && now.since(self.last_called) >= FORGOTTEN_AFTER {
+        if state.wants_delegate && now.since(self.last_called) >= FORGOTTEN_AFTER {
             self.hail(now);
         }
     }
@@ -178,28 +181,26 @@ impl Seat {
         (self.reign).is_none_or(|(_, since)| now.since(since) < NEW_LEADER_LEARNS)
     }
 
-    fn lead(&mut self, now: Moment, standing: Standing) -> Result<(), Spent> {
-        if let Some((_, since)) = self.reign.filter(|_| !standing.can_delegate) {
-            let fit = |(seat, _, peer): &(usize, &NodeName, &Peer)| {
-                self.roster.members().get(*seat).is_some_and(|m| m.voter)
+    fn lead(&mut self, now: Moment, state: HubState) -> Result<(), Spent> {
+        if let Some((_, since)) = self.reign.filter(|_| !state.can_delegate) {
+            let fit = |(index, _, peer): &(usize, &NodeName, &Peer)| {
+                self.roster.members().get(*index).is_some_and(|m| m.voter)
                     && peer.can_take_over(now, self.roster.epoch(), since)
             };
-            let successor = self.others().find(fit).map(|(seat, ..)| seat);
-            if let Some(seat) = successor {
-                self.election.hand_over(seat);
+            let successor = self.others().find(fit).map(|(index, ..)| index);
+            if let Some(index) = successor {
+                self.election.hand_over(index);
             }
         }
         self.election.propose_dead(&self.dead)
     }
 
-    fn found_dead(&self, now: Moment, calling_since: Moment, standing: Standing) -> Vec<NodeName> {
-        let seats = self.roster.members().iter().zip(&self.peers).enumerate();
-        let dead = seats.filter(|(seat, (member, peer))| {
+    fn found_dead(&self, now: Moment, calling_since: Moment, state: HubState) -> Vec<NodeName> {
+        let indices = self.roster.members().iter().zip(&self.peers).enumerate();
+        let dead = indices.filter(|(index, (member, peer))| {
             let is_new = |since: Moment| now.since(since) < FIRST_CONTACT;
-            let found = match *seat == self.own {
-                true => {
-                    (standing.kubelet_dead).filter(|_| !peer.newcomer_since.is_some_and(is_new))
-                }
+            let found = match *index == self.own {
+                true => (state.kubelet_dead).filter(|_| !peer.newcomer_since.is_some_and(is_new)),
                 false => peer.is_dead(now, calling_since),
             };
             found.unwrap_or_else(|| self.dead.contains(&member.name))
@@ -241,10 +242,10 @@ impl Seat {
         if theirs.round > ours.round {
             self.start_round(theirs.round);
         }
-        if let Some(seat) = self.roster.seat(from)
+        if let Some(index) = self.roster.index_of(from)
             && self
                 .election
-                .handle_message(seat, &message.payload)
+                .handle_message(index, &message.payload)
                 .is_err()
         {
             self.start_next_round();

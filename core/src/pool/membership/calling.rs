@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::{Seat, Standing};
+use super::{HubState, Membership};
 use crate::Moment;
 use crate::hearing::{Heard, Hearing};
 use crate::pool::roll::Peer;
@@ -15,16 +15,16 @@ const STAND_IN_PERIOD: Duration = Duration::from_secs(2);
 /// Longer than an election, so that a mere change of leader sets off no calls between all members.
 const ASSURANCE_LIFETIME: Duration = Duration::from_millis(2600);
 
-impl Seat {
+impl Membership {
     pub(super) fn hail(&mut self, now: Moment) {
         let (at, last) = self.last_hail;
         if now.since(at) < LEADER_PERIOD {
             return;
         }
         let mut in_turn = (1..=self.peers.len()).map(|step| (last + step) % self.peers.len());
-        if let Some(seat) = in_turn.find(|seat| *seat != self.own) {
-            self.last_hail = (now, seat);
-            self.peers[seat].call_soon();
+        if let Some(index) = in_turn.find(|index| *index != self.own) {
+            self.last_hail = (now, index);
+            self.peers[index].call_soon();
         }
     }
 
@@ -32,7 +32,7 @@ impl Seat {
     pub fn call_roll(
         &mut self,
         now: Moment,
-        standing: Standing,
+        state: HubState,
         nonces: &mut fastrand::Rng,
         outputs: &mut VecDeque<Output>,
     ) {
@@ -42,21 +42,21 @@ impl Seat {
         } else {
             STAND_IN_PERIOD
         };
-        let duty = self.duty(now, standing, leads);
-        // From the next seat on, so that hubs that start together do not all call the same one.
+        let duty = self.duty(now, state, leads);
+        // From the next member on, so that hubs that start together do not all call the same one.
         let in_turn = (1..self.peers.len()).map(|step| (self.own + step) % self.peers.len());
         let (mut due, free): (Vec<_>, Vec<_>) =
-            in_turn.partition(|seat| duty[*seat] || self.peers[*seat].is_urgent());
-        due.retain(|seat| self.peers[*seat].call_is_due(now, period));
-        for seat in &due {
-            self.peers[*seat].look_after(now, standing.interval);
+            in_turn.partition(|index| duty[*index] || self.peers[*index].is_urgent());
+        due.retain(|index| self.peers[*index].call_is_due(now, period));
+        for index in &due {
+            self.peers[*index].look_after(now, state.interval);
         }
         let purpose = (self.surveying_since.map(|_| Purpose::Survey))
-            .or(standing.can_delegate.then_some(Purpose::Hearing));
+            .or(state.can_delegate.then_some(Purpose::Hearing));
         if let Some(purpose) = purpose {
             due.extend((self.rounds).poll(now, purpose, &self.peers, free.into_iter()));
         }
-        let assured_except = (leads && standing.can_delegate && !due.is_empty()).then(|| {
+        let assured_except = (leads && state.can_delegate && !due.is_empty()).then(|| {
             let neglected = self
                 .others()
                 .filter(|(.., peer)| !peer.is_looked_after(now));
@@ -65,14 +65,14 @@ impl Seat {
                 .roster
                 .members()
                 .get(self.own)
-                .filter(|_| standing.wants_delegate);
+                .filter(|_| state.wants_delegate);
             let names = neglected
                 .map(|(_, name, _)| name)
                 .chain(itself.map(|member| &member.name));
             names.cloned().collect()
         });
-        for seat in due {
-            let peer = &mut self.peers[seat];
+        for index in due {
+            let peer = &mut self.peers[index];
             let call = Call {
                 nonce: nonces.u64(..),
                 assured_except: assured_except.clone(),
@@ -80,38 +80,37 @@ impl Seat {
                 renewed_serial: peer.renewed_serial,
             };
             peer.handle_call_sent(now, call.nonce);
-            let to = self.roster.members()[seat].name.clone();
+            let to = self.roster.members()[index].name.clone();
             outputs.push_back(Output::Call(to, call));
         }
     }
 
-    /// For each seat, whether the hub must keep calling it.
-    fn duty(&self, now: Moment, standing: Standing, leads: bool) -> Vec<bool> {
+    /// For each member, whether the hub must keep calling it.
+    fn duty(&self, now: Moment, state: HubState, leads: bool) -> Vec<bool> {
         let (size, surveys) = (self.peers.len(), self.surveying_since.is_some());
-        if self.election.leads() || (leads && standing.can_delegate) || (surveys && self.is_small())
-        {
+        if self.election.leads() || (leads && state.can_delegate) || (surveys && self.is_small()) {
             return vec![true; size];
         }
         let mut duty = vec![false; size];
-        if standing.can_delegate {
+        if state.can_delegate {
             let neglected = self
                 .others()
                 .filter(|(_, name, _)| !self.is_assured(now, name));
-            let mut seats = Vec::from_iter(neglected.map(|(seat, ..)| seat));
-            if seats.len() > fan_out(size) {
-                seats = rota::charges(now, self.own, &self.peers);
+            let mut indices = Vec::from_iter(neglected.map(|(index, ..)| index));
+            if indices.len() > fan_out(size) {
+                indices = rota::charges(now, self.own, &self.peers);
             }
-            seats.into_iter().for_each(|seat| duty[seat] = true);
+            indices.into_iter().for_each(|index| duty[index] = true);
         }
         duty
     }
 
     /// `interval` is how often the hub's kubelet renews.
     pub fn hearing(&self, now: Moment, interval: Duration) -> Hearing {
-        let seats = self.roster.members().iter().zip(&self.peers).enumerate();
-        Hearing::new(seats.map(|(seat, (member, peer))| {
+        let indices = self.roster.members().iter().zip(&self.peers).enumerate();
+        Hearing::new(indices.map(|(index, (member, peer))| {
             let is_watched = self.is_small()
-                || seat == self.own
+                || index == self.own
                 || peer.contact.is_watched(now)
                 || self.is_assured(now, &member.name);
             let mark = is_watched.then(|| peer.contact.heard(now, interval));
@@ -120,8 +119,8 @@ impl Seat {
     }
 
     pub fn poll_knocks(&mut self, now: Moment) -> Vec<NodeName> {
-        let seats = self.roster.members().iter().zip(&mut self.peers);
-        let due = seats.filter_map(|(member, peer)| {
+        let indices = self.roster.members().iter().zip(&mut self.peers);
+        let due = indices.filter_map(|(member, peer)| {
             (peer.reprieve.as_mut()?.poll_knock(now)).then(|| member.name.clone())
         });
         due.collect()

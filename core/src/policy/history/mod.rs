@@ -5,7 +5,7 @@ mod weighing;
 use std::time::Duration;
 
 use super::mesh::Liveness;
-use super::witness::{Run, patience};
+use super::witness::{Run, overdue_after};
 use super::{Loss, NodeFacts, Record, Recorded, Renewal, Renewer};
 use crate::Moment;
 use crate::hearing::unheard_after;
@@ -44,7 +44,7 @@ enum Last {
 }
 
 #[derive(Debug)]
-pub(super) struct Trail {
+pub(super) struct NodeHistory {
     /// `None` while only the lease is known.
     pub facts: Option<NodeFacts>,
     pub interval: Duration,
@@ -79,7 +79,7 @@ pub(super) struct Trail {
     renew_at: Moment,
 }
 
-impl Trail {
+impl NodeHistory {
     pub fn new(now: Moment) -> Self {
         Self {
             facts: None,
@@ -185,14 +185,15 @@ impl Trail {
     pub fn handle_renewal(&mut self, now: Moment, renewal: &Renewal, settle: Duration) {
         self.note_renewer(now, renewal);
         if renewal.by != Renewer::Cloud {
-            let run = (self.lived).filter(|(_, last)| now.since(*last) <= patience(self.interval));
+            let run =
+                (self.lived).filter(|(_, last)| now.since(*last) <= overdue_after(self.interval));
             self.lived = Some((run.map_or(now, |(first, _)| first), now));
         }
         if self.is_neglected(now) && self.last != Last::NoLease {
             self.cloud_away = Some(now);
         }
         self.last_renewed = now;
-        self.renew_at = now + patience(self.interval);
+        self.renew_at = now + overdue_after(self.interval);
         match renewal.by {
             Renewer::Own { witness: true, .. } => self.run.extend(now, self.interval),
             _ => self.run.end(),
@@ -224,12 +225,12 @@ impl Trail {
 
     fn renews_itself(&self, now: Moment) -> bool {
         matches!(self.last, Last::Own | Last::OwnListed)
-            && now.since(self.last_own) <= patience(self.interval)
+            && now.since(self.last_own) <= overdue_after(self.interval)
     }
 
     /// Whether even the controller's renewal is late.
     fn is_neglected(&self, now: Moment) -> bool {
-        now.since(self.last_renewed) > patience(self.interval) + CLOUD_SLACK
+        now.since(self.last_renewed) > overdue_after(self.interval) + CLOUD_SLACK
     }
 
     /// Whether a healthy node may have had no turn to renew since the cloud came back.
@@ -238,7 +239,7 @@ impl Trail {
     }
 
     fn has_had_no_turn(&self, now: Moment, since: Option<Moment>) -> bool {
-        since.is_some_and(|at| now.since(at) <= patience(self.interval) + FINDS_UPLINK)
+        since.is_some_and(|at| now.since(at) <= overdue_after(self.interval) + FINDS_UPLINK)
     }
 
     pub fn is_looked_after(&self, now: Moment) -> bool {
@@ -312,7 +313,7 @@ impl Trail {
 
     /// Its kubelet has reached the cloud, and its next renewal is not yet overdue.
     pub fn is_stirring(&self, now: Moment) -> bool {
-        (self.stirred).is_some_and(|at| now.since(at) <= patience(self.interval))
+        (self.stirred).is_some_and(|at| now.since(at) <= overdue_after(self.interval))
     }
 
     fn restart_evidence(&mut self, now: Moment) {
@@ -331,7 +332,9 @@ impl Trail {
     fn silent_since(&self, now: Moment) -> Option<Moment> {
         match self.last {
             Last::Cloud { since } => Some(since),
-            Last::NoLease => Some(self.last_life + patience(self.interval)).filter(|at| *at <= now),
+            Last::NoLease => {
+                Some(self.last_life + overdue_after(self.interval)).filter(|at| *at <= now)
+            }
             _ => None,
         }
     }
@@ -347,7 +350,7 @@ impl Trail {
     pub fn drop_stale_finding(&mut self, now: Moment) {
         let record = self.facts.as_ref().and_then(|facts| facts.record);
         if record.is_none_or(|record| record.state.finding().is_none())
-            && now.since(self.convicted) > patience(self.interval)
+            && now.since(self.convicted) > overdue_after(self.interval)
         {
             self.finding.take_if(|finding| *finding == Loss::Dead);
         }
