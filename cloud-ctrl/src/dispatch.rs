@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use holdfast_core::policy::pace::{CONCURRENCY, MAX_PENDING, MAX_WAIT};
+use holdfast_core::policy::pace::{CONCURRENCY, Class, MAX_WAIT};
 use kube::Client;
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::Semaphore;
@@ -48,19 +48,16 @@ pub struct Lane {
     leadership: Leadership,
     max_backoff: Duration,
     slots: Arc<Semaphore>,
-    /// A webhook that hangs on pods must leave room for the writes to nodes.
-    pod_slots: Arc<Semaphore>,
+    /// The shares of those that writes to pods may take, the narrower first.
+    pod_slots: [Arc<Semaphore>; 2],
+    /// While the renewals of nodes' leases lag, writes that can wait do.
+    pub gives_way: bool,
     pending: JoinSet<(Request, Sent)>,
     attempts: HashMap<(String, &'static str), Attempt>,
     is_blind: bool,
     pub stored: Counter,
     pub failed: Counter,
     pub conflicts: Counter,
-}
-
-/// The share of a lane's bounds that writes to pods may take.
-fn for_pods(bound: usize) -> usize {
-    bound * 3 / 4
 }
 
 impl Lane {
@@ -70,7 +67,14 @@ impl Lane {
             leadership,
             max_backoff,
             slots: Arc::new(Semaphore::new(CONCURRENCY)),
-            pod_slots: Arc::new(Semaphore::new(for_pods(CONCURRENCY))),
+            pod_slots: [true, false].map(|can_wait| {
+                let class = Class {
+                    is_to_pod: true,
+                    can_wait,
+                };
+                Arc::new(Semaphore::new(class.share(CONCURRENCY)))
+            }),
+            gives_way: false,
             pending: JoinSet::new(),
             attempts: HashMap::new(),
             is_blind: false,
@@ -83,17 +87,25 @@ impl Lane {
     /// Starts the write unless the lane is full or its object has just been tried. The caller
     /// offers it again for as long as it is wanted.
     pub fn offer(&mut self, request: Request) {
+        let class = Class {
+            is_to_pod: pod_at(&request.object).is_some(),
+            can_wait: false,
+        };
+        self.offer_as(class, request);
+    }
+
+    pub fn has_room(&self, class: Class) -> bool {
+        self.pending.len() < class.room(self.gives_way)
+    }
+
+    pub fn offer_as(&mut self, class: Class, request: Request) {
         let key = (request.object.clone(), request.subresource);
         let last = self.attempts.get(&key);
         let free = last.is_none_or(|last| {
             last.retry_at
                 .is_some_and(|at| last.version != request.version || at <= Instant::now())
         });
-        let pod_slots = pod_at(&request.object).map(|_| self.pod_slots.clone());
-        let room = pod_slots
-            .as_ref()
-            .map_or(MAX_PENDING, |_| for_pods(MAX_PENDING));
-        if !free || self.pending.len() >= room {
+        if !free || !self.has_room(class) {
             return;
         }
         let attempt = Attempt {
@@ -110,12 +122,16 @@ impl Lane {
             self.leadership.clone(),
             self.slots.clone(),
         );
+        let shares = match (class.is_to_pod, class.can_wait) {
+            (false, _) => Vec::new(),
+            (true, can_wait) => self.pod_slots[usize::from(!can_wait)..].to_vec(),
+        };
         let offered = Instant::now();
         self.pending.spawn(async move {
-            let _share = match &pod_slots {
-                Some(slots) => slots.acquire().await.ok(),
-                None => None,
-            };
+            let mut permits = Vec::new();
+            for share in &shares {
+                permits.push(share.acquire().await);
+            }
             let _slot = slots.acquire().await;
             let sent = if offered.elapsed() < MAX_WAIT && leadership.is_held() {
                 send(&client, &request).await

@@ -15,7 +15,7 @@ use crate::events::Recorder;
 use crate::following::Relists;
 use crate::model::{Model, Purpose};
 use crate::notary::Notary;
-use crate::reconcile;
+use crate::reconcile::{self, Correction};
 use crate::warnings;
 use crate::watches::{self, Update};
 
@@ -138,9 +138,24 @@ impl Engine {
         self.model.refused_nodes = refused(reconcile::node_at).collect();
         let mut objects = Vec::new();
         let notices = reconcile::notices(&self.model, |statement| self.notary.sign(statement));
-        for request in reconcile::corrections(&self.model, now).chain(notices) {
-            objects.push(request.object.clone());
-            self.corrections.offer(request);
+        self.corrections.gives_way = self.model.judge.renewals_lag(now);
+        let notices = notices.into_iter().map(Correction::Made);
+        for correction in reconcile::corrections(&self.model, now).chain(notices) {
+            match correction {
+                Correction::Made(request) => {
+                    objects.push(request.object.clone());
+                    self.corrections.offer(request);
+                }
+                Correction::Planned(planned) => {
+                    objects.push(planned.object());
+                    let class = planned.class;
+                    if self.corrections.has_room(class)
+                        && let Some(request) = planned.into_request(&self.model)
+                    {
+                        self.corrections.offer_as(class, request);
+                    }
+                }
+            }
         }
         if self.model.purpose == Purpose::Run {
             self.recorder

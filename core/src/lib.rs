@@ -1,5 +1,6 @@
 //! Holdfast's decisions as state machines, with no sockets, disks or clocks.
 
+pub mod batching;
 mod former_names;
 pub mod hearing;
 pub mod ipam;

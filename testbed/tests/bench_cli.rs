@@ -21,6 +21,7 @@ async fn the_default_parts_give_every_ratio() {
     for key in [
         "cpu_per_get_vs_nginx",
         "cpu_per_event_vs_kubectl_proxy",
+        "cpu_per_shared_event_vs_nginx",
         "p99_vs_direct",
         "rss_vs_kubectl_proxy",
         "offline_list_vs_direct",

@@ -1,6 +1,7 @@
 //! Carries out the planner's writes for each node.
 
 use holdfast_core::Moment;
+use holdfast_core::policy::pace::Class;
 use holdfast_core::policy::{
     HubSign, NodeReady, Record, Recorded, TaintWrite, Verdict, Write, plan_past_refusals,
     plan_taints,
@@ -9,7 +10,7 @@ use holdfast_proto::names::{HELD_TAINT, NODE_RECORD, POOL_ANNOTATION, POOL_LABEL
 use serde_json::{Value, json};
 
 use super::wording::explain;
-use super::{Outcome, Request, Verb, leases, pods};
+use super::{Outcome, Request, Verb, leases, pod_path, pods};
 use crate::clock::time_of_day;
 use crate::events::Note;
 use crate::model::{KnownNode, Model};
@@ -22,10 +23,43 @@ const RELEASED: (&str, &str) = (
     "Holdfast has undone its changes to the node and its pods.",
 );
 
-pub fn reconcile(model: &Model, now: Moment, name: &str, known: &KnownNode) -> Vec<Request> {
+/// One of the planner's writes to a node or its pods.
+pub struct Planned<'a> {
+    pub class: Class,
+    name: &'a str,
+    node: &'a NodeView,
+    write: Write<String>,
+}
+
+impl Planned<'_> {
+    pub fn object(&self) -> String {
+        match &self.write {
+            Write::Tolerations(key, _) | Write::PodReady(key, _) => pod_path(key),
+            Write::Record { .. } | Write::NodeUnknown(_) => node_path(self.name),
+        }
+    }
+
+    pub fn into_request(self, model: &Model) -> Option<Request> {
+        let (name, node) = (self.name, self.node);
+        match self.write {
+            Write::Record { record, excluded } => Some(recording(name, node, record, excluded)),
+            Write::NodeUnknown(reason) => Some(marking(name, node, reason.is_some())),
+            Write::Tolerations(key, next) => pods::tolerations(&key, model.pods.get(&key)?, &next),
+            Write::PodReady(key, ready) => pods::readiness(&key, model.pods.get(&key)?, ready),
+        }
+    }
+}
+
+/// The requests are to be offered first: a taint must not wait for a record that a policy refuses.
+pub fn reconcile<'a>(
+    model: &Model,
+    now: Moment,
+    name: &'a str,
+    known: &'a KnownNode,
+) -> (Vec<Request>, Vec<Planned<'a>>) {
     let mut requests = Vec::new();
     let Some(ruling) = model.judge.ruling(now, name) else {
-        return requests;
+        return (requests, Vec::new());
     };
     let node = &known.view;
     let pod_states = model.pods_on(name).map(|(key, pod)| (key, &pod.state));
@@ -54,23 +88,24 @@ pub fn reconcile(model: &Model, now: Moment, name: &str, known: &KnownNode) -> V
         }
     }
 
-    // First, as it must not wait for a record that a policy refuses.
     requests.extend(taints.map(|write| tainting(name, node, write)));
-    requests.extend(writes.into_iter().filter_map(|write| match write {
-        Write::Record { record, excluded } => Some(recording(name, node, record, excluded)),
-        Write::NodeUnknown(reason) => Some(marking(name, node, reason.is_some())),
-        Write::Tolerations(key, next) => pods::tolerations(&key, model.pods.get(&key)?, &next),
-        Write::PodReady(key, ready) => pods::readiness(&key, model.pods.get(&key)?, ready),
+    let planned = Vec::from_iter(writes.into_iter().map(|write| Planned {
+        class: Class::of(&write, ruling.verdict),
+        name,
+        node,
+        write,
     }));
 
     let unlabelled = known
         .pool(model.purpose)
         .filter(|pool| node.labels.get(POOL_LABEL) != Some(pool));
-    if unlabelled != node.pool_annotation.as_ref() {
+    // One write to the node is under way at a time, and the planner's matter more.
+    let is_busy = planned.iter().any(|it| !it.class.is_to_pod);
+    if unlabelled != node.pool_annotation.as_ref() && !is_busy {
         let body = json!({"metadata": {"annotations": {POOL_ANNOTATION: unlabelled}}});
         requests.push(patch(Verb::MergePatch, name, node, body));
     }
-    requests
+    (requests, planned)
 }
 
 fn recording(name: &str, node: &NodeView, record: Option<Record>, excluded: bool) -> Request {
@@ -125,5 +160,9 @@ fn marking(name: &str, node: &NodeView, ours: bool) -> Request {
 }
 
 fn patch(verb: Verb, name: &str, node: &NodeView, body: Value) -> Request {
-    Request::new(verb, format!("/api/v1/nodes/{name}"), &node.version, body)
+    Request::new(verb, node_path(name), &node.version, body)
+}
+
+fn node_path(name: &str) -> String {
+    format!("/api/v1/nodes/{name}")
 }

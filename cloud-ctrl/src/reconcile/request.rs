@@ -4,6 +4,10 @@ use serde_json::Value;
 
 use crate::events::{Note, Recorder, Remark};
 
+/// Nothing of an answer is read but its status, so the API server need not encode the object.
+const METADATA_ONLY: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     Create,
@@ -115,6 +119,7 @@ impl Request {
                 self.subresource
             ))
             .header(http::header::CONTENT_TYPE, content_type)
+            .header(http::header::ACCEPT, METADATA_ONLY)
             .body(self.body.to_string().into_bytes())
     }
 }

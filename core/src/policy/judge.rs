@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::brake::{Brake, Site};
 use super::history::NodeHistory;
 use super::mesh::Mesh;
+use super::pace::{CONCURRENCY, MAX_PENDING};
 use super::witness::time_to_delegate;
 use super::{DeafPair, HubSign, NodeFacts, PoolRules, Renewal, Renewer, Ruling, Verdict};
 use crate::Moment;
@@ -164,22 +165,33 @@ impl Judge {
     }
 
     /// The nodes whose leases the controller must renew now, each on condition that it is still as
-    /// last seen. A node comes up again a second later unless a renewal is seen. Those that have
-    /// waited longest come first, since the API server may not take them all.
+    /// last seen. A node comes up again a second later unless a renewal is seen. The API server
+    /// may not take them all, so there are no more than a lane holds: Ready nodes first, and of
+    /// those the ones that have waited longest.
     pub fn poll_renewals(&mut self, now: Moment) -> Vec<String> {
         self.handle_tick(now);
-        let due = self.histories.iter().filter(|(node, history)| {
-            history.is_renewal_due(now)
-                && self.is_managed(history)
-                && !matches!(self.verdict(now, node, history), Some(Verdict::Lost(_)))
-        });
-        let mut due: Vec<_> = due.collect();
-        due.sort_by_key(|(_, history)| history.last_renewed);
-        let due: Vec<String> = due.into_iter().map(|(node, _)| node.clone()).collect();
+        let mut due = Vec::from_iter(
+            self.histories
+                .iter()
+                .filter(|(_, it)| it.is_renewal_due(now)),
+        );
+        due.sort_by_key(|(_, history)| (!history.lease_guards_pods(), history.last_renewed));
+        let due = due
+            .into_iter()
+            .filter(|(node, it)| self.keeps_lease(now, node, it));
+        let due = Vec::from_iter(due.take(MAX_PENDING).map(|(node, _)| node.clone()));
         for node in &due {
             self.history(now, node).handle_renewal_attempt(now);
         }
         due
+    }
+
+    /// Whether the API server is too slow for the renewals that keep pods ready. A few leases that
+    /// cannot be written do not count.
+    pub fn renewals_lag(&self, now: Moment) -> bool {
+        let mut late = (self.histories.iter())
+            .filter(|(node, it)| it.is_renewal_pressing(now) && self.keeps_lease(now, node, it));
+        late.nth(CONCURRENCY).is_some()
     }
 
     /// The ruling on a node; `None` if the node is unknown.
@@ -203,11 +215,8 @@ impl Judge {
     /// Whether the stock controller would be wrong to give a node up: its lease is being kept
     /// fresh, or the cloud itself has just been away.
     pub fn vouches_for(&self, now: Moment, node: &str) -> bool {
-        self.histories.get(node).is_some_and(|history| {
-            self.is_managed(history)
-                && history.is_looked_after(now)
-                && !matches!(self.verdict(now, node, history), Some(Verdict::Lost(_)))
-        })
+        (self.histories.get(node))
+            .is_some_and(|it| it.is_looked_after(now) && self.keeps_lease(now, node, it))
     }
 
     /// Whether a node's lease should have the probe that [`HubSign`] describes.
@@ -228,6 +237,11 @@ impl Judge {
     fn would_hear(&self, pool: &str, witness: &str, node: &str) -> bool {
         let mesh = self.meshes.get(pool).zip(self.members.get(pool));
         mesh.is_none_or(|(mesh, members)| mesh.would_hear(witness, node, members))
+    }
+
+    fn keeps_lease(&self, now: Moment, node: &str, history: &NodeHistory) -> bool {
+        self.is_managed(history)
+            && !matches!(self.verdict(now, node, history), Some(Verdict::Lost(_)))
     }
 
     fn is_managed(&self, history: &NodeHistory) -> bool {

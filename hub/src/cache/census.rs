@@ -1,15 +1,17 @@
 //! What the views hold, for the hub's own use and its operator's, and never for a caller.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use holdfast_wire::accept::{Encoding, Form};
 use holdfast_wire::object::TypeMeta;
+use holdfast_wire::request::Resource;
 use jiff::Timestamp;
 
 use super::identity::Identity;
 use super::objects::Stored;
-use super::view::{Source, ViewKey};
+use super::shelf::Shelf;
+use super::view::{Source, View, ViewKey};
 use super::views::Views;
 
 /// One view.
@@ -27,10 +29,8 @@ impl Views {
     /// Changes whenever [`Self::census`] may have.
     pub(crate) fn census_stamp(&self, api_version: &str, plural: &str) -> u64 {
         let (shelf, mut stamp) = (self.shelf.lock(), DefaultHasher::new());
-        for (key, view) in &shelf.views {
-            if is_whole_list(key, api_version, plural) {
-                (view.id, view.header.version, view.edits).hash(&mut stamp);
-            }
+        for (_, view) in whole_lists(&shelf, &resource(api_version, plural)) {
+            (view.id, view.header.version, view.edits).hash(&mut stamp);
         }
         stamp.finish()
     }
@@ -51,8 +51,7 @@ impl Views {
         plural: &str,
         prefix: &str,
     ) -> BTreeMap<String, (Encoding, Stored)> {
-        let lists: Vec<_> = (self.shelf.lock().views.iter())
-            .filter(|(key, _)| is_whole_list(key, api_version, plural))
+        let lists: Vec<_> = whole_lists(&self.shelf.lock(), &resource(api_version, plural))
             .map(|(key, view)| (key.representation.encoding, view.members.clone()))
             .collect();
         let mut newest = BTreeMap::<String, (Encoding, Stored)>::new();
@@ -97,12 +96,28 @@ impl Views {
     /// When the API server last confirmed any view.
     pub(super) fn last_confirmed(&self) -> Option<Timestamp> {
         let shelf = self.shelf.lock();
-        shelf.views.values().map(|view| view.header.confirmed).max()
+        shelf
+            .views
+            .iter()
+            .map(|(_, view)| view.header.confirmed)
+            .max()
     }
 }
 
-fn is_whole_list(key: &ViewKey, api_version: &str, plural: &str) -> bool {
-    key.scope.resource.is(api_version, plural)
-        && key.source == Source::List
-        && key.representation.form == Form::Whole
+fn resource(api_version: &str, plural: &str) -> Resource {
+    Resource {
+        api_version: api_version.to_owned(),
+        plural: plural.to_owned(),
+    }
+}
+
+/// In the order of their keys.
+fn whole_lists<'a>(
+    shelf: &'a Shelf,
+    resource: &'a Resource,
+) -> impl Iterator<Item = (&'a ViewKey, &'a View)> {
+    let identities = BTreeSet::from_iter(shelf.books.by_identity.keys().copied());
+    (identities.into_iter())
+        .flat_map(|identity| shelf.views_of(identity, resource))
+        .filter(|(key, _)| key.source == Source::List && key.representation.form == Form::Whole)
 }

@@ -33,6 +33,7 @@ mod tests;
 mod token;
 mod upkeep;
 mod view;
+mod view_map;
 mod views;
 
 pub(crate) use self::age::age;

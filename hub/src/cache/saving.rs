@@ -30,7 +30,7 @@ type SavedView = (ViewKey, Header, Members);
 impl Views {
     /// Has the headers that have only moved on saved too, as before a stop or an outage.
     pub(crate) fn save_positions(&self) {
-        for view in self.shelf.lock().views.values_mut() {
+        for (_, view) in self.shelf.lock().views.iter_mut() {
             if view.saved == Saved::Behind {
                 view.saved = Saved::Outdated;
             }
@@ -99,7 +99,13 @@ impl Views {
     pub(super) fn take_everything(&self) -> Records {
         let mut shelf = self.shelf.lock();
         let headers = take_headers(&mut shelf, Saved::Current);
-        let members = Vec::from_iter(shelf.views.values().map(|view| view.members.clone()));
+        let members = Vec::from_iter(headers.iter().map(|(_, key, _)| {
+            shelf
+                .views
+                .get(key)
+                .map(|view| view.members.clone())
+                .unwrap_or_default()
+        }));
         let _dropped_after_the_lock = std::mem::take(&mut shelf.books.journal);
         drop(shelf);
         let mut records = Records::new();

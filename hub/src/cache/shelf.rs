@@ -1,6 +1,6 @@
 //! All views, and the only ways to change them, which keep the counts and the journal in step.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use holdfast_wire::request::Resource;
@@ -10,10 +10,11 @@ use super::missing::Missing;
 use super::objects::{Objects, Stored};
 use super::room::Load;
 use super::view::{self, Members, Saved, View, ViewKey};
+use super::view_map::ViewMap;
 use crate::store::{Journal, Store, Value};
 
 pub(super) struct Shelf {
-    pub(super) views: BTreeMap<ViewKey, View>,
+    pub(super) views: ViewMap,
     pub(super) missing: Missing,
     pub(super) books: Books,
     store: Arc<Store>,
@@ -31,7 +32,7 @@ pub(super) struct Books {
 impl Shelf {
     pub(super) fn new(store: Arc<Store>, objects: Arc<Objects>) -> Self {
         Self {
-            views: BTreeMap::new(),
+            views: ViewMap::default(),
             missing: Missing::default(),
             books: Books {
                 objects,
@@ -56,7 +57,7 @@ impl Shelf {
         identity: Identity,
         resource: &'a Resource,
     ) -> impl Iterator<Item = (&'a ViewKey, &'a View)> {
-        (self.views.range(ViewKey::first_of(identity, resource)..))
+        (self.views.iter_from(ViewKey::first_of(identity, resource)))
             .take_while(move |(key, _)| key.identity == identity && key.scope.resource == *resource)
     }
 

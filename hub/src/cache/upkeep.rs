@@ -62,7 +62,7 @@ impl Views {
             self.wake_watches();
         }
         let mut due = shelf.missing.tick(fits);
-        for (key, view) in &mut shelf.views {
+        for (key, view) in shelf.views.iter_mut() {
             let is_single = key.identity == Identity::Node && key.scope.name().is_some();
             if is_single && !view.is_fed() && std::mem::take(&mut view.was_fed) {
                 due.push(key.clone());

@@ -121,7 +121,7 @@ impl ViewKey {
     /// what the node has read, and find each other through Services and their endpoints.
     pub(super) fn change(&self, member: Option<&str>) -> Change {
         let is_vital = match self.scope.resource.plural.as_str() {
-            "services" | "endpointslices" | "endpoints" => true,
+            "services" | "endpointslices" | "endpoints" => return Change::route((self, member)),
             "leases" | "events" => false,
             _ => self.identity == Identity::Node,
         };

@@ -75,15 +75,16 @@ async fn run(mut parts: Parts, sink: watch::Sender<Lacks>) {
         }
         if Instant::now() >= due {
             let store = Store::at(parts.runtime_socket.clone());
-            let lacks = tend(&store, &needs, &mut absent_since)
-                .await
-                .unwrap_or_else(|failure| {
-                    let unknown =
-                        |it: &String| (it.clone(), Lack::Unknown(failure.message().to_owned()));
-                    needs.of_pool.iter().map(unknown).collect()
-                });
-            let is_whole =
-                absent_since.is_empty() && lacks.values().all(|it| *it == Lack::Unpinned);
+            let tended = tend(&store, &needs, &mut absent_since).await;
+            let has_asked = tended.is_ok();
+            let lacks = tended.unwrap_or_else(|failure| {
+                let unknown =
+                    |it: &String| (it.clone(), Lack::Unknown(failure.message().to_owned()));
+                needs.of_pool.iter().map(unknown).collect()
+            });
+            let is_whole = has_asked
+                && absent_since.is_empty()
+                && lacks.values().all(|it| *it == Lack::Unpinned);
             due = Instant::now() + if is_whole { CHECK_EVERY } else { retry };
             retry = CHECK_EVERY.min(retry * 2);
             sink.send_replace(lacks);
@@ -110,7 +111,6 @@ async fn tend(
         match store.find(reference).await {
             Ok(Some(image)) => present.push(image),
             Err(failure) if failure.code() == tonic::Code::Unavailable => {
-                absent_since.insert(String::new(), Instant::now());
                 return Err(failure);
             }
             _ => absent.push((*reference, *may_pull)),

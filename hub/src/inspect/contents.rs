@@ -88,11 +88,8 @@ pub(super) fn listed(cache: &Cache, identity: Identity, plural: &str) -> Option<
 }
 
 /// The objects of a view that can be read.
-pub(super) fn objects(view: &Holding) -> Vec<Value> {
-    let members = view.members.iter();
-    members
-        .filter_map(|(_, stored)| open_member(view, stored))
-        .collect()
+pub(super) fn objects(view: &Holding) -> impl Iterator<Item = Value> {
+    (view.members.iter()).filter_map(|(_, stored)| open_member(view, stored))
 }
 
 pub(super) fn entries(cache: &Cache) -> Vec<Entry> {

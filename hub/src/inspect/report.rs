@@ -14,6 +14,8 @@ use crate::uplink::Uplink;
 const LOOK_EVERY: Duration = Duration::from_secs(120);
 /// A pod that is starting lacks things for a moment, so a lack counts only if it is found twice.
 const LOOK_AGAIN: Duration = Duration::from_secs(15);
+/// Each look parses every pod, so a lack that has stood for this many is looked at less often.
+const QUICK_LOOKS: u32 = 4;
 const LONGEST_DETAIL: usize = 240;
 
 pub(crate) async fn report(observer: Arc<Observer>) {
@@ -22,6 +24,7 @@ pub(crate) async fn report(observer: Arc<Observer>) {
         observer.images.clone(),
     );
     let (mut uplink, mut last) = (observer.upstream.state(), ConditionUpdate::Leave);
+    let mut repeats = 0_u32;
     loop {
         sleep(LOOK_AGAIN).await;
         uplink.wait_for(|it| *it == Uplink::Up).await.ok();
@@ -30,10 +33,16 @@ pub(crate) async fn report(observer: Arc<Observer>) {
         else {
             continue;
         };
-        if std::mem::replace(&mut last, update.clone()) == update || is_ready {
+        let is_same = std::mem::replace(&mut last, update.clone()) == update;
+        repeats = if is_same {
+            repeats.saturating_add(1)
+        } else {
+            0
+        };
+        if is_same || is_ready {
             sink.send_if_modified(|shown| std::mem::replace(shown, update) != *shown);
         }
-        if is_ready {
+        if is_ready || repeats >= QUICK_LOOKS {
             tokio::time::timeout(LOOK_EVERY - LOOK_AGAIN, images.changed())
                 .await
                 .ok();

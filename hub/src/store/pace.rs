@@ -12,6 +12,8 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 /// A prompt save gathers changes for this long.
 const GATHER: Duration = Duration::from_millis(500);
+/// Routes change all the time in a large cluster, and are saved no more often than this.
+const BETWEEN_ROUTES: Duration = Duration::from_secs(2);
 /// No change waits longer.
 const LONGEST_WAIT: Duration = Duration::from_secs(80);
 /// After this long with no change a flurry is over, and there is nothing to gain by waiting.
@@ -29,6 +31,8 @@ pub(crate) enum Change {
     Urgent,
     /// What an offline reboot needs. Only a subject that keeps changing waits.
     Vital { subject: u64 },
+    /// A Service or its endpoints: vital, but it joins the others of its kind for a moment.
+    Route { subject: u64 },
     /// Also waits if its reader keeps changing one subject after another.
     Ordinary { reader: u64, subject: u64 },
 }
@@ -46,6 +50,7 @@ pub(super) struct Pace {
     /// When each allowance that has been drawn on is whole again.
     debts: HashMap<u64, Instant>,
     lull_debt: Option<Instant>,
+    last_save: Option<Instant>,
 }
 
 #[derive(Clone, Copy)]
@@ -68,6 +73,12 @@ impl Change {
         }
     }
 
+    pub(crate) fn route(subject: impl Hash) -> Self {
+        Self::Route {
+            subject: hash(subject),
+        }
+    }
+
     pub(crate) fn ordinary(reader: impl Hash, subject: impl Hash) -> Self {
         Self::Ordinary {
             reader: hash(reader),
@@ -78,21 +89,32 @@ impl Change {
 
 impl Pace {
     pub(super) fn note(&mut self, change: Change, now: Instant) {
-        let first = match self.waiting {
-            Some(Waiting::Prompt { .. }) => return,
-            Some(Waiting::Deferred { first, .. }) => first,
-            None => now,
+        let due = match (change, self.last_save) {
+            (Change::Route { .. }, Some(last)) => (now + GATHER).max(last + BETWEEN_ROUTES),
+            _ => now + GATHER,
         };
+        if matches!(self.waiting, Some(Waiting::Prompt { due: sooner }) if sooner <= due) {
+            return;
+        }
         let is_paid = match change {
             Change::Urgent => true,
-            Change::Vital { subject } => self.pay(&[(subject, VITAL_SUBJECT)], now),
+            Change::Vital { subject } | Change::Route { subject } => {
+                self.pay(&[(subject, VITAL_SUBJECT)], now)
+            }
             Change::Ordinary { reader, subject } => {
                 self.pay(&[(subject, ORDINARY_SUBJECT), (reader, READER)], now)
             }
         };
-        self.waiting = Some(match is_paid {
-            true => Waiting::Prompt { due: now + GATHER },
-            false => Waiting::Deferred { first, last: now },
+        self.waiting = Some(match (is_paid, self.waiting) {
+            (true, _) => Waiting::Prompt { due },
+            (false, Some(Waiting::Deferred { first, .. })) => {
+                Waiting::Deferred { first, last: now }
+            }
+            (false, Some(prompt)) => prompt,
+            (false, None) => Waiting::Deferred {
+                first: now,
+                last: now,
+            },
         });
     }
 
@@ -114,6 +136,7 @@ impl Pace {
 
     /// A save begins.
     pub(super) fn take(&mut self, now: Instant) -> Urgency {
+        self.last_save = Some(now);
         self.debts.retain(|_, debt| *debt > now);
         let Some(Waiting::Deferred { first, .. }) = self.waiting.take() else {
             return Urgency::Prompt;
@@ -214,7 +237,7 @@ mod tests {
             ("fifty", |at| vec![Change::ordinary("pod", at % 50)]),
             ("ever new objects", |at| vec![Change::ordinary("pod", at)]),
             ("a flapping endpoint", |at| {
-                every(2, at, &[Change::vital(0)])
+                every(2, at, &[Change::route(0)])
             }),
             ("flurries", |at| {
                 every(1 + at % 20 / 10 * 9999, at, &[Change::ordinary("pod", 0)])
@@ -252,6 +275,19 @@ mod tests {
             pace.note(change, now);
             assert_eq!(pace.due(), Some(now + wait), "{change:?}");
         }
+    }
+
+    #[test]
+    fn routes_are_saved_two_seconds_apart_unless_something_else_is_due() {
+        let (mut pace, start) = (Pace::default(), Instant::now());
+        pace.note(Change::route(0), start);
+        assert_eq!(pace.due(), Some(start + GATHER));
+        pace.take(start);
+        pace.note(Change::route(1), start);
+        assert_eq!(pace.due(), Some(start + BETWEEN_ROUTES));
+        pace.note(Change::vital("a new pod"), start);
+        pace.note(Change::route(2), start);
+        assert_eq!(pace.due(), Some(start + GATHER));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use holdfast_core::Moment;
-use holdfast_core::policy::pace::{CONCURRENCY, MAX_PENDING, MAX_WAIT};
+use holdfast_core::policy::pace::{CONCURRENCY, Class, MAX_WAIT};
 
 /// A node, or one of its pods.
 pub type Object = (usize, Option<usize>);
@@ -12,6 +12,7 @@ pub struct Lane<W> {
     waiting: VecDeque<(Moment, Object, W)>,
     /// The objects with a write that is waiting or under way.
     pending: HashSet<Object>,
+    pub gives_way: bool,
 }
 
 impl<W> Default for Lane<W> {
@@ -19,17 +20,18 @@ impl<W> Default for Lane<W> {
         Self {
             waiting: VecDeque::new(),
             pending: HashSet::new(),
+            gives_way: false,
         }
     }
 }
 
 impl<W> Lane<W> {
-    pub fn is_full(&self) -> bool {
-        self.pending.len() >= MAX_PENDING
+    pub fn has_room(&self, class: Class) -> bool {
+        self.pending.len() < class.room(self.gives_way)
     }
 
-    pub fn offer(&mut self, now: Moment, object: Object, write: W) {
-        if !self.is_full() && self.pending.insert(object) {
+    pub fn offer(&mut self, now: Moment, (object, class): (Object, Class), write: W) {
+        if self.has_room(class) && self.pending.insert(object) {
             self.waiting.push_back((now, object, write));
         }
     }

@@ -17,6 +17,8 @@ use holdfast_core::policy::{
     Toleration, Tolerations, Write, pace, plan,
 };
 
+use holdfast_core::policy::pace::Class;
+
 use self::lane::Lane;
 
 const STEP: Duration = Duration::from_millis(10);
@@ -47,6 +49,13 @@ struct Node {
     state: NodeState,
     pods: Vec<(usize, PodState)>,
     renewed: Duration,
+}
+
+impl Node {
+    /// Marking it is the last step, and no site comes back.
+    fn is_held(&self) -> bool {
+        matches!(self.state.ready, NodeReady::Unknown(Some(_)))
+    }
 }
 
 enum Request {
@@ -178,11 +187,21 @@ impl Fleet {
     fn pass(&mut self) -> bool {
         let (now, [renewals, corrections]) = (self.moment(), &mut self.lanes);
         for nth in (self.judge.poll_renewals(now).iter()).flat_map(|name| name.parse()) {
-            renewals.offer(now, (nth, None), Request::Renew(nth));
+            renewals.offer(now, ((nth, None), Class::default()), Request::Renew(nth));
         }
         let mut is_done = true;
-        for (nth, node) in self.nodes.iter().enumerate() {
-            if corrections.is_full() {
+        corrections.gives_way = self.judge.renewals_lag(now);
+        let of_a_hold = Class {
+            is_to_pod: false,
+            can_wait: true,
+        };
+        for (nth, node) in self
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| !it.is_held())
+        {
+            if !corrections.has_room(of_a_hold) {
                 return false;
             }
             let Some(ruling) = self.judge.ruling(now, &node.name) else {
@@ -190,13 +209,14 @@ impl Fleet {
             };
             let pods = node.pods.iter().map(|(key, pod)| (key, pod));
             let writes = plan(now, ruling, &node.state, pods);
-            is_done &= writes.is_empty() && matches!(node.state.ready, NodeReady::Unknown(Some(_)));
+            is_done = false;
             for write in writes {
                 let pod = match write {
                     Write::Tolerations(pod, _) | Write::PodReady(pod, _) => Some(pod),
                     Write::Record { .. } | Write::NodeUnknown(_) => None,
                 };
-                corrections.offer(now, (nth, pod), Request::Correct(nth, write));
+                let class = Class::of(&write, ruling.verdict);
+                corrections.offer(now, ((nth, pod), class), Request::Correct(nth, write));
             }
         }
         is_done

@@ -1,6 +1,6 @@
 //! The controller with a fleet of Nodes that have no hosts behind them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -16,6 +16,7 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::ListParams;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, interval_at, sleep};
 
@@ -24,6 +25,7 @@ use super::objects::{self, Admin, NAME, PODS, for_each};
 use super::{Bench, SETTLE_TIMEOUT};
 use crate::{NodeSpec, SITE_LABEL, folder, wait};
 
+pub(super) const USUAL_NODES: u16 = 500;
 const NODES_PER_POOL: usize = 10;
 const PODS_PER_NODE: usize = 10;
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
@@ -49,11 +51,15 @@ pub(super) fn audit_flags(scratch: &Path) -> Result<Vec<String>> {
     Ok(vec![
         format!("--audit-policy-file={}", policy.display()),
         format!("--audit-log-path={}", scratch.join(AUDIT_LOG).display()),
+        "--audit-log-maxsize=2000".to_owned(),
     ])
 }
 
 pub(super) async fn measure(bench: &mut Bench<'_>, scratch: &Path) -> Result<()> {
-    let (cluster, nodes, span) = (bench.cluster.clone(), bench.count(500), bench.span(1));
+    let (cluster, span) = (bench.cluster.clone(), bench.span(1));
+    let nodes = bench
+        .count(bench.args.nodes.into())
+        .next_multiple_of(NODES_PER_POOL);
     // With no Ready node at all, stock Kubernetes would hold back by itself.
     let anchor = NodeSpec {
         pool: None,
@@ -62,21 +68,20 @@ pub(super) async fn measure(bench: &mut Bench<'_>, scratch: &Path) -> Result<()>
     };
     cluster.add_nodes(&[anchor]).await?;
     let admin = Admin::prepare(&cluster).await?;
-    let writes = || {
-        anyhow::Ok(
-            std::fs::read_to_string(scratch.join(AUDIT_LOG))?
-                .lines()
-                .count(),
-        )
-    };
+    let writes = || audited_writes(scratch);
+    let mut cloud = Vec::new();
+    for program in ["kube-apiserver", "etcd"] {
+        cloud.push(Meter::find(program, cluster.dir()).await?);
+    }
+    let cloud_cpu = || cloud.iter().map(Meter::cpu).sum::<Result<Duration>>();
     let registered = AtomicUsize::new(0);
     let connected = async {
         populate(&admin, nodes, &registered).await?;
         sleep(2 * HEARTBEAT).await;
-        let before = writes()?;
+        let before = writes()?.len();
         ensure!(before > 0, "the audit log misses the controller's writes");
         sleep(span).await;
-        Ok(writes()? - before)
+        Ok(writes()?.len() - before)
     };
     let at_rest = tokio::select! {
         at_rest = connected => at_rest?,
@@ -84,24 +89,71 @@ pub(super) async fn measure(bench: &mut Bench<'_>, scratch: &Path) -> Result<()>
     };
 
     let (dark, mut unready) = (Instant::now(), HashSet::new());
+    let (writes_before, cpu_before) = (writes()?.len(), cloud_cpu()?);
     let held = async {
         until_held(&admin, nodes).await?;
-        let all_held = dark.elapsed();
+        let all_held = (
+            dark.elapsed(),
+            cloud_cpu()? - cpu_before,
+            writes()?.split_off(writes_before),
+        );
         sleep(cluster.timings().node_grace() + span).await;
         anyhow::Ok(all_held)
     };
-    let all_held = tokio::select! {
+    let (all_held, cpu, dark_writes) = tokio::select! {
         all_held = held => all_held?,
         failure = note_unready(&admin, &mut unready) => return failure,
     };
 
     let controller = Meter::find("holdfast-ctrl", cluster.dir()).await?;
     let report = &mut *bench.report;
-    (report.add("ctrl_rss", "MiB", &[controller.peak_resident_mib()?])).at_most(60.0);
+    let memory = report.add("ctrl_rss", "MiB", &[controller.peak_resident_mib()?]);
+    if bench.args.nodes == USUAL_NODES {
+        memory.at_most(60.0);
+    }
     (report.add("ctrl_writes_at_rest", "", &[at_rest as f64])).at_most(0.0);
     report.add("dark_until_all_held", "s", &[all_held.as_secs_f64()]);
+    let (rate, per_node) = (
+        dark_writes.len() as f64 / all_held.as_secs_f64(),
+        1.0 / nodes as f64,
+    );
+    report.add("dark_write_rate", "/s", &[rate]);
+    report.add(
+        "dark_cloud_cpu_per_node",
+        "ms",
+        &[cpu.as_secs_f64() * 1e3 * per_node],
+    );
+    for resource in BTreeSet::from_iter(&dark_writes) {
+        let count = dark_writes.iter().filter(|it| *it == resource).count();
+        report.add(
+            format!("dark_writes_per_node_{resource}"),
+            "",
+            &[count as f64 * per_node],
+        );
+    }
     (report.add("dark_pods_unready", "", &[unready.len() as f64])).at_most(0.0);
     Ok(())
+}
+
+/// The resource of each write that the controller has tried, in order.
+fn audited_writes(scratch: &Path) -> Result<Vec<String>> {
+    let log = std::fs::read_to_string(scratch.join(AUDIT_LOG))?;
+    // The last line may be half written.
+    let entries = log
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Audited>(line).ok());
+    Ok(entries.map(|entry| entry.object_ref.resource).collect())
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Audited {
+    object_ref: Subject,
+}
+
+#[derive(Deserialize)]
+struct Subject {
+    resource: String,
 }
 
 async fn populate(admin: &Admin, nodes: usize, registered: &AtomicUsize) -> Result<()> {
@@ -155,7 +207,10 @@ async fn heartbeats(admin: &Admin, nodes: usize, registered: &AtomicUsize) -> Re
 async fn until_held(admin: &Admin, count: usize) -> Result<()> {
     let nodes = Api::<Node>::all(admin.0.clone());
     let mut changes = pin!(watcher(nodes, watcher::Config::default()).applied_objects());
-    let (deadline, mut held) = (Instant::now() + SETTLE_TIMEOUT, HashSet::new());
+    let (deadline, mut held) = (
+        Instant::now() + SETTLE_TIMEOUT + Duration::from_secs(count as u64),
+        HashSet::new(),
+    );
     while held.len() < count {
         let Ok(change) = tokio::time::timeout_at(deadline, changes.try_next()).await else {
             anyhow::bail!("only {} of {count} dark nodes are held", held.len());

@@ -16,6 +16,11 @@ use super::wire::{Connection, Endpoint, Listed, PROTOBUF};
 
 pub(super) const SLICES: &str =
     "/apis/discovery.k8s.io/v1/endpointslices?labelSelector=!service.kubernetes.io/headless";
+/// What CoreDNS and an ingress controller watch beside kube-proxy. Each has a view of its own.
+pub(super) const MORE_SLICES: [&str; 2] = [
+    "/apis/discovery.k8s.io/v1/endpointslices?limit=500",
+    "/apis/discovery.k8s.io/v1/endpointslices?labelSelector=kubernetes.io/service-name",
+];
 /// kube-proxy's list of Services.
 pub(super) const SERVICES: &str =
     "/api/v1/services?labelSelector=!service.kubernetes.io/service-proxy-name";
@@ -63,7 +68,9 @@ impl Informers {
             "{target}&watch=true&allowWatchBookmarks=true&timeoutSeconds=864000&resourceVersion={version}"
         );
         let body = connection.open(&watch, PROTOBUF).await?.into_body();
-        let changes = (target == SLICES).then(|| self.slice_changes.clone());
+        let changes = target
+            .contains("/endpointslices?")
+            .then(|| self.slice_changes.clone());
         self.watches.spawn(async move {
             let _open = connection;
             follow(body, changes).await
@@ -71,7 +78,8 @@ impl Informers {
         Ok(())
     }
 
-    /// Waits until so many changes of EndpointSlices have come since the start.
+    /// Waits until so many changes of EndpointSlices have come since the start, on all
+    /// watches together.
     pub(super) async fn until_changes(&mut self, count: usize) -> Result<()> {
         let mut changes = self.slice_changes.subscribe();
         let arrived = tokio::time::timeout(SETTLE_TIMEOUT, changes.wait_for(|seen| *seen >= count));

@@ -57,6 +57,9 @@ pub struct Args {
     /// Use a tenth of the objects, requests and nodes: a trial, which is not judged
     #[arg(long)]
     small: bool,
+    /// How many nodes the fleet part registers, in pools of ten
+    #[arg(long, value_name = "N", default_value_t = fleet::USUAL_NODES, value_parser = clap::value_parser!(u16).range(100..=2500))]
+    nodes: u16,
     /// Measure the proxy part in this testbed, which `up` has started
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
@@ -89,7 +92,7 @@ enum Part {
     Sharing,
     /// Delegation and LAN traffic in a pool of 100
     Pool,
-    /// The controller with 500 nodes, 50 pools and 5,000 pods
+    /// The controller with `--nodes` nodes of ten pods each, which all go dark
     Fleet,
     /// `kubectl get pods -A` at a dark site of 10 nodes with 110 pods each
     Kubectl,

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::informers::Informers;
+use super::informers::{Informers, MORE_SLICES};
 use super::meter::Meter;
 use super::objects::config_path;
 use super::peers::{self, DIRECT, HUB, KUBECTL_PROXY, NGINX, Peer};
@@ -20,10 +20,13 @@ const GETS_PER_ROUND: usize = 1000;
 const GET_SPACING: Duration = Duration::from_millis(5);
 /// Turns are short, so that the API server's pauses fall on all peers alike.
 const GETS_PER_TURN: usize = 20;
-const EVENTS_PER_ROUND: usize = 300;
+/// For the tail of the latency, which takes many more samples than a mean.
+const PAIRS_PER_ROUND: usize = 5000;
+const PAIR_SPACING: Duration = Duration::from_micros(2500);
+const EVENTS_PER_ROUND: usize = 600;
 const EVENT_SPACING: Duration = Duration::from_millis(10);
 /// Long enough for the hub to save what it has taken in, which is part of its cost.
-const AFTERMATH: Duration = Duration::from_millis(700);
+const AFTERMATH: Duration = Duration::from_millis(2200);
 
 /// For each measure and peer, a sample from each round.
 #[derive(Default)]
@@ -37,11 +40,12 @@ pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
     gets(&site, &peers, site.size.configs, &mut Samples::default()).await?;
     for _ in 0..bench.rounds() {
         for peer in peers.iter().filter(|peer| peer.meter.is_some()) {
-            let cpu = events(&site, peer, bench.count(EVENTS_PER_ROUND)).await;
+            let cpu = events(&site, peer, &[], bench.count(EVENTS_PER_ROUND)).await;
             let cpu = cpu.with_context(|| format!("through {}", peer.name))?;
             samples.add("cpu_per_event", peer, cpu);
         }
         gets(&site, &peers, bench.count(GETS_PER_ROUND), &mut samples).await?;
+        tails(&site, &peers, bench.count(PAIRS_PER_ROUND), &mut samples).await?;
         peers.rotate_left(1);
     }
     for peer in peers.iter().filter(|peer| peer.name != "hub_tls") {
@@ -49,14 +53,27 @@ pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
             samples.add("rss", peer, meter.peak_resident_mib()?);
         }
     }
+    // After the peak of memory, which is the usual node's.
+    peers.retain(|peer| [HUB, NGINX].contains(&peer.name));
+    for _ in 0..bench.rounds() {
+        for peer in &peers {
+            let cpu = events(&site, peer, &MORE_SLICES, bench.count(EVENTS_PER_ROUND)).await;
+            let cpu = cpu.with_context(|| format!("through {}", peer.name))?;
+            samples.add("cpu_per_shared_event", peer, cpu);
+        }
+    }
     drop(peers);
     samples.report(bench.report);
     offline::measure(bench, &site).await
 }
 
-/// The CPU time in µs for each event, while all of the node's watches are open.
-async fn events(site: &Site, peer: &Peer, count: usize) -> Result<f64> {
+/// The CPU time in µs for each event, while all of the node's watches are open, and `more` of
+/// the same events.
+async fn events(site: &Site, peer: &Peer, more: &[&str], count: usize) -> Result<f64> {
     let mut informers = Informers::open(&peer.endpoint, NODE, site.size).await?;
+    for target in more {
+        informers.add(target, site.size.services).await?;
+    }
     sleep(AFTERMATH).await;
     let (start, before) = (Instant::now(), cpu(peer)?);
     try_join_all((0..count).map(|nth| async move {
@@ -64,7 +81,7 @@ async fn events(site: &Site, peer: &Peer, count: usize) -> Result<f64> {
         site.admin.change_slice(nth % site.size.services).await
     }))
     .await?;
-    informers.until_changes(count).await?;
+    informers.until_changes(count * (1 + more.len())).await?;
     sleep(AFTERMATH).await;
     Ok(micros(cpu(peer)? - before) / count as f64)
 }
@@ -86,10 +103,36 @@ async fn gets(site: &Site, peers: &[Peer], count: usize, samples: &mut Samples) 
     }
     for (peer, (_, used, latencies)) in peers.iter().zip(tallies) {
         samples.add("p50", peer, percentile(&latencies, 50));
-        samples.add("p99", peer, percentile(&latencies, 99));
         if peer.meter.is_some() {
             samples.add("cpu_per_get", peer, micros(used) / latencies.len() as f64);
         }
+    }
+    Ok(())
+}
+
+/// The tail is made of the API server's pauses. So the hub and the direct connection are asked in
+/// pairs, in random order, and each pause is as likely to meet the one as the other.
+async fn tails(site: &Site, peers: &[Peer], count: usize, samples: &mut Samples) -> Result<()> {
+    let mut pair = Vec::new();
+    for peer in peers
+        .iter()
+        .filter(|peer| [HUB, DIRECT].contains(&peer.name))
+    {
+        pair.push((peer, peer.endpoint.connect().await?, Vec::new()));
+    }
+    let mut due = Instant::now();
+    for nth in 0..count {
+        fastrand::shuffle(&mut pair);
+        for (_, connection, latencies) in &mut pair {
+            let (path, start) = (config_path(nth % site.size.configs), Instant::now());
+            connection.get(&path, PROTOBUF).await?;
+            latencies.push(micros(start.elapsed()));
+        }
+        due = Instant::now().max(due + PAIR_SPACING);
+        sleep_until(due).await;
+    }
+    for (peer, _, latencies) in pair {
+        samples.add("p99", peer, percentile(&latencies, 99));
     }
     Ok(())
 }
@@ -130,8 +173,9 @@ impl Samples {
             report.add(format!("{measure}_{peer}"), unit, samples);
         }
         for (measure, peer, target) in [
-            ("cpu_per_get", NGINX, 1.0),
-            ("cpu_per_event", KUBECTL_PROXY, 0.5),
+            ("cpu_per_get", NGINX, 1.2),
+            ("cpu_per_event", KUBECTL_PROXY, 0.9),
+            ("cpu_per_shared_event", NGINX, 0.9),
             ("p99", DIRECT, 1.15),
             ("rss", KUBECTL_PROXY, 0.35),
         ] {

@@ -5,7 +5,7 @@ mod weighing;
 use std::time::Duration;
 
 use super::mesh::Liveness;
-use super::witness::{Run, overdue_after};
+use super::witness::{Run, overdue_after, time_to_delegate};
 use super::{Loss, NodeFacts, Record, Recorded, Renewal, Renewer};
 use crate::Moment;
 use crate::hearing::unheard_after;
@@ -359,6 +359,20 @@ impl NodeHistory {
     fn is_given_up(&self) -> bool {
         let record = self.facts.as_ref().and_then(|facts| facts.record);
         record.is_some_and(|record| record.state.gives_up())
+    }
+
+    /// Stock Kubernetes makes pods unready only as their node stops being Ready.
+    pub fn lease_guards_pods(&self) -> bool {
+        self.facts
+            .as_ref()
+            .is_some_and(|facts| !facts.ready_unknown)
+    }
+
+    /// Whether its pods are one interval from the shortest stock node grace.
+    pub fn is_renewal_pressing(&self, now: Moment) -> bool {
+        self.last != Last::NoLease
+            && self.lease_guards_pods()
+            && now.since(self.last_renewed) > self.interval + time_to_delegate(self.interval)
     }
 
     pub fn is_renewal_due(&self, now: Moment) -> bool {

@@ -1,6 +1,7 @@
 mod brake;
 mod judge;
 mod mesh;
+mod pace;
 mod planner;
 mod settling;
 mod voters;

@@ -39,10 +39,12 @@ struct Needs {
 
 pub(super) fn examine(cache: &Cache) -> Vec<Finding> {
     let list = contents::listed(cache, Identity::Node, "pods");
-    let pods = list.map_or(Vec::new(), |list| contents::objects(&list));
+    let count = list.as_ref().map_or(0, |list| list.members.len());
     let (mut findings, mut sound) = (Vec::new(), 0);
     let unanswerable = Unanswerable::find(cache);
-    for pod in &pods {
+    // One at a time: a parsed pod takes thirty times its bytes.
+    for pod in list.iter().flat_map(contents::objects) {
+        let pod = &pod;
         let problems = match text(pod, "/status/phase") {
             "Succeeded" | "Failed" => continue,
             "Running" => [problems(cache, pod), unanswerable.at_start_of(cache, pod)].concat(),
@@ -61,7 +63,7 @@ pub(super) fn examine(cache: &Cache) -> Vec<Finding> {
         findings.extend(problems.into_iter().map(finding));
     }
     if sound > 0 {
-        let detail = format!("{sound} of {} can start from the cache", pods.len());
+        let detail = format!("{sound} of {count} can start from the cache");
         findings.insert(0, Finding::new("pods", Grade::Ok, detail));
     }
     findings

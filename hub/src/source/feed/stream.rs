@@ -99,9 +99,10 @@ impl Feed {
         }
     }
 
-    pub(super) fn read_from(&mut self, upstream: UpstreamWatch, is_shared: bool) {
+    pub(super) fn read_from(&mut self, mut upstream: UpstreamWatch, is_shared: bool) {
         self.lone = None;
         if !is_shared {
+            upstream.batch_if_busy(&self.scope.resource);
             self.lone = self.shared.note_lone(&self.reader, &self.scope);
         }
         (self.state, self.must_check_view) = (State::Reading(upstream), true);

@@ -332,6 +332,9 @@ impl Pump {
     async fn follow(&mut self, source: Source) -> Result<(), Close> {
         let (encoding, is_own) = (source.encoding, source.supply == Supply::Server);
         let mut watch = UpstreamWatch::new(source.body, source.inflater, encoding);
+        if is_own {
+            watch.batch_if_busy(&self.feed.scope.resource);
+        }
         self.feeds.set_supply(&self.feed, source.supply);
         let (feeds, feed) = (self.feeds.clone(), self.feed.clone());
         let mut superseded = std::pin::pin!(until_held_elsewhere(&feeds, &feed, is_own));
