@@ -1,5 +1,7 @@
 //! Runs the simulators on many seeds, or replays one.
 
+use std::fmt::Display;
+use std::io::Write;
 use std::num::NonZeroU32;
 use std::ops::Range;
 use std::process::ExitCode;
@@ -93,7 +95,7 @@ fn main() -> ExitCode {
         Command::Leases { seeds, plant } => run_each(&seeds, |seed| leases::run(seed, plant)),
         Command::Fleet { nodes, rate } => {
             let outcome = fleet::run(nodes, rate);
-            println!("{outcome:#?}");
+            print(format_args!("{outcome:#?}"));
             u64::from(outcome.pods_unready > 0 || outcome.all_held_after.is_none())
         }
     };
@@ -113,15 +115,15 @@ fn run_eviction(
                 passed += 1;
             }
             Err(violation) => {
-                println!("{violation}");
+                print(&violation);
                 failed += 1;
             }
         }
     }
     let exempt = 100.0 * total.exempt_node_ms as f64 / total.node_ms.max(1) as f64;
-    println!(
+    print(format_args!(
         "{total:#?}\n{exempt:.2} % of node-seconds were exempt\n{passed} passed, {failed} failed"
-    );
+    ));
     failed
 }
 
@@ -134,16 +136,21 @@ fn run_each(
     for seed in seeds.range() {
         let (history, outcome) = run(seed);
         if seeds.seed.is_some() {
-            println!("{}", history.join("\n"));
+            print(history.join("\n"));
         }
         match outcome {
             Ok(()) => passed += 1,
             Err(violation) => {
-                println!("{violation}");
+                print(&violation);
                 failed += 1;
             }
         }
     }
-    println!("{passed} passed, {failed} failed");
+    print(format_args!("{passed} passed, {failed} failed"));
     failed
+}
+
+/// A reader such as `head` may have gone, which changes no result.
+fn print(line: impl Display) {
+    let _ = writeln!(std::io::stdout(), "{line}");
 }

@@ -39,6 +39,9 @@ pub struct UpArgs {
     /// Boot the real nodes with systemd, join them with kubeadm, and install their hubs from the package
     #[arg(long)]
     kubeadm: bool,
+    /// Start a kubeadm cluster on which Holdfast is yet to be installed; see docs/tutorial.md
+    #[arg(long, conflicts_with_all = ["real", "login", "signing"])]
+    without_holdfast: bool,
     /// How kubelets prove who they are
     #[arg(long, value_enum, default_value_t)]
     login: Login,
@@ -57,10 +60,12 @@ pub async fn up(args: UpArgs) -> Result<()> {
         nodes,
         real,
         kubeadm,
+        without_holdfast,
         login,
         signing,
         production_timings,
     } = args;
+    let kubeadm = kubeadm || without_holdfast;
     let real = real.unwrap_or(if kubeadm { nodes } else { 0 });
     ensure!(
         real <= nodes,
@@ -79,13 +84,17 @@ pub async fn up(args: UpArgs) -> Result<()> {
     let started = Instant::now();
     let report = |what: &str| eprintln!("{:>5.1} s  {what}", started.elapsed().as_secs_f64());
     report("starting the control plane");
+    let options = match without_holdfast {
+        true => Options::without_holdfast(),
+        false => Options::default(),
+    };
     let cluster = Cluster::start(Options {
         dir: Some(dir),
         timings,
         kubeadm,
         login,
         signing,
-        ..Options::default()
+        ..options
     })
     .await?;
     let specs: Vec<NodeSpec> = (1..=nodes)
@@ -99,7 +108,10 @@ pub async fn up(args: UpArgs) -> Result<()> {
         })
         .collect();
     let joined = async {
-        if !specs.is_empty() {
+        if without_holdfast {
+            report("joining the nodes with kubeadm");
+            cluster.add_nodes_without_holdfast(&specs).await?;
+        } else if !specs.is_empty() {
             report(&format!("starting the nodes of {SITE}"));
             cluster.add_nodes(&specs).await?;
             report("waiting for the pool to elect a leader");
@@ -112,8 +124,13 @@ pub async fn up(args: UpArgs) -> Result<()> {
     }
     report("ready");
     let dir = cluster.dir().to_string_lossy();
+    let kinds = if without_holdfast {
+        "nodes"
+    } else {
+        "nodes,nodepools"
+    };
     println!(
-        "Try: holdfast-testbed exec --dir {} cloud -- kubectl get nodes,nodepools",
+        "Try: holdfast-testbed exec --dir {} cloud -- kubectl get {kinds}",
         shlex::try_quote(&dir)?
     );
     Ok(())

@@ -162,6 +162,11 @@ impl Folder {
         &self.0
     }
 
+    /// With kubeadm's nodes, the files that a release would have.
+    pub(crate) fn packages(&self) -> PathBuf {
+        self.supervisor().join("packages")
+    }
+
     pub(crate) fn bin(&self) -> PathBuf {
         self.0.join("bin")
     }

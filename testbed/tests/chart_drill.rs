@@ -122,13 +122,7 @@ async fn expect_guard(pods: &Api<Pod>) -> Result<()> {
 }
 
 async fn start() -> Result<Cluster> {
-    let cluster = Cluster::start(Options {
-        controllers: 0,
-        manifests: false,
-        api_server_flags: vec!["--enable-aggregator-routing".to_owned()],
-        ..Options::default()
-    })
-    .await?;
+    let cluster = Cluster::start(Options::without_holdfast()).await?;
     let node = |name, site, kubelet| NodeSpec {
         pool: None,
         hub: false,

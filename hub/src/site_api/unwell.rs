@@ -1,6 +1,7 @@
 //! The pods that need a look, for those who do not use `kubectl`.
 
-use holdfast_wire::json::{holds, text};
+use holdfast_proto::names::{SPARE_GATE, SPARE_LABEL};
+use holdfast_wire::json::{holds, items, text};
 use holdfast_wire::table::PodSummary;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -24,9 +25,9 @@ pub(crate) struct UnwellPod {
 }
 
 impl UnwellPod {
-    /// `None` if the pod is ready, or has done its work.
+    /// `None` if the pod is ready, has done its work, or is a spare at rest.
     pub(super) fn of(pod: &Value) -> Option<Self> {
-        if holds(pod, "Ready") || pod["status"]["phase"] == "Succeeded" {
+        if holds(pod, "Ready") || pod["status"]["phase"] == "Succeeded" || is_resting_spare(pod) {
             return None;
         }
         let summary = PodSummary::of(pod, Timestamp::now());
@@ -38,5 +39,31 @@ impl UnwellPod {
             status: summary.status,
             restarts: summary.restarts,
         })
+    }
+}
+
+fn is_resting_spare(pod: &Value) -> bool {
+    let lists = ["initContainerStatuses", "containerStatuses"];
+    let mut statuses = lists.iter().flat_map(|list| items(&pod["status"][list]));
+    pod["metadata"]["labels"][SPARE_LABEL].is_string()
+        && statuses.any(|it| text(&it["state"]["waiting"]["message"]).contains(SPARE_GATE))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_spare_is_unwell_only_if_it_waits_for_something_else_than_its_gate() {
+        for (missing, is_unwell) in [(SPARE_GATE, false), ("settings", true)] {
+            let waiting = json!({"message": format!("configmap \"{missing}\" not found")});
+            let pod = json!({
+                "metadata": {"labels": {SPARE_LABEL: "till"}},
+                "status": {"containerStatuses": [{"state": {"waiting": waiting}}]},
+            });
+            assert_eq!(UnwellPod::of(&pod).is_some(), is_unwell, "{missing}");
+        }
     }
 }

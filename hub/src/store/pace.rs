@@ -13,7 +13,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// A prompt save gathers changes for this long.
 const GATHER: Duration = Duration::from_millis(500);
 /// Routes change all the time in a large cluster, and are saved no more often than this.
-const BETWEEN_ROUTES: Duration = Duration::from_secs(2);
+const BETWEEN_ROUTES: Duration = Duration::from_secs(1);
 /// No change waits longer.
 const LONGEST_WAIT: Duration = Duration::from_secs(80);
 /// After this long with no change a flurry is over, and there is nothing to gain by waiting.
@@ -278,7 +278,7 @@ mod tests {
     }
 
     #[test]
-    fn routes_are_saved_two_seconds_apart_unless_something_else_is_due() {
+    fn routes_are_saved_a_second_apart_unless_something_else_is_due() {
         let (mut pace, start) = (Pace::default(), Instant::now());
         pace.note(Change::route(0), start);
         assert_eq!(pace.due(), Some(start + GATHER));

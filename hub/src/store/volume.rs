@@ -86,7 +86,7 @@ impl Volume {
     /// Takes from `contents` before it touches the disk, so a thread that hangs takes nothing late.
     pub(super) fn save(&mut self, contents: &dyn Contents, urgency: Urgency) -> Result<(), Error> {
         let (changes, size) = (contents.take_changes(), contents.size());
-        let is_sweeping = changes.len() > LARGE_BATCH.max(size.objects / 4);
+        let is_sweeping = changes.len() > LARGE_BATCH.max(size.objects / 2);
         let is_bloated =
             (self.database.as_ref()).is_some_and(|database| database.is_bloated(size.bytes));
         let prefers_new = is_sweeping || is_bloated;

@@ -56,6 +56,9 @@ impl World {
                 self.stock.hear(self.now, node);
             }
         }
+        if std::mem::take(&mut self.controller.awaits_lists) {
+            self.relist();
+        }
         self.time_election_round();
     }
 

@@ -36,6 +36,8 @@ pub struct Controller {
     pub standby: bool,
     /// Its watches are stuck at a version that etcd has forgotten.
     pub is_blind: bool,
+    /// It started while the API server was away, so its lists end only when that is back.
+    pub awaits_lists: bool,
     pub run: u32,
     pub judge: Judge,
     /// Each lease as last seen, with the latest `renewTime` ever and when that was seen.

@@ -127,6 +127,9 @@ fn verdict_races() -> Vec<Scenario> {
         scenario("back-dark-again-and-restarted", production(2), &[
             (0, PowerOff(1)), (32, KillController), (33, PowerOn(1)), (35, Cut(1)), (35, Cut(0)), (37, StartController),
         ]),
+        scenario("controller-starts-as-etcd-freezes", on_bad_links(Setup { firewalled: Some(1), ..production(2) }), &[
+            (0, KillController), (2, Outage(EtcdFrozen)), (2, StartController), (6, OutageEnds),
+        ]),
         scenario("found-dead-as-etcd-freezes", on_bad_links(compressed(2)), &[
             (0, BlockOneWay(1, 0)), (0, Cut(1)), (12, Outage(EtcdFrozen)), (20, RejoinLan), (40, Cut(0)), (50, OutageEnds),
         ]),

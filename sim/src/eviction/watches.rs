@@ -40,6 +40,7 @@ impl World {
         let now = moment(self.now);
         let mut controller = Controller {
             running: true,
+            awaits_lists: self.is_api_away(),
             run: self.controller.run + 1,
             ..Controller::default()
         };

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fmt::Arguments;
+use std::io::Write;
 use std::time::Duration;
 
 use holdfast_core::Moment;
@@ -196,7 +197,13 @@ impl World {
 
     pub fn trace(&self, what: Arguments<'_>) {
         if self.trace {
-            println!("{:>4}.{:03} {what}", self.now / SECOND, self.now % SECOND);
+            // A reader such as `head` may have gone.
+            let _ = writeln!(
+                std::io::stdout(),
+                "{:>4}.{:03} {what}",
+                self.now / SECOND,
+                self.now % SECOND
+            );
         }
     }
 

@@ -26,7 +26,7 @@ const PAIR_SPACING: Duration = Duration::from_micros(2500);
 const EVENTS_PER_ROUND: usize = 600;
 const EVENT_SPACING: Duration = Duration::from_millis(10);
 /// Long enough for the hub to save what it has taken in, which is part of its cost.
-const AFTERMATH: Duration = Duration::from_millis(2200);
+const AFTERMATH: Duration = Duration::from_millis(1200);
 
 /// For each measure and peer, a sample from each round.
 #[derive(Default)]

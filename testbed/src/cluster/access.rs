@@ -170,6 +170,7 @@ pub(crate) fn host_environment(
     Ok(vec![
         ("KUBECONFIG", kubeconfig.into()),
         ("PATH", path),
+        ("RELEASE", folder.packages().into()),
         // All testbeds have the same addresses, so kubectl must not share what it learns of them.
         ("KUBECACHEDIR", "/run/kubectl".into()),
         ("NO_PROXY", "*".into()),

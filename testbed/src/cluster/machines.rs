@@ -35,7 +35,7 @@ options = {SystemdCgroup = true}
 
 impl Cluster {
     fn packages(&self) -> PathBuf {
-        self.0.folder.supervisor().join("packages")
+        self.0.folder.packages()
     }
 
     /// Builds the hub's packages, with the script that builds a release's.

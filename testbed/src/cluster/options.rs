@@ -65,6 +65,19 @@ pub(super) struct Traits {
     pub has_own_signer: bool,
 }
 
+impl Options {
+    /// For a cluster on which the chart is yet to be installed.
+    pub fn without_holdfast() -> Self {
+        Self {
+            controllers: 0,
+            manifests: false,
+            // No kube-proxy runs on `cloud`, so the API server must call the webhook's pods itself.
+            api_server_flags: vec!["--enable-aggregator-routing".to_owned()],
+            ..Self::default()
+        }
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {

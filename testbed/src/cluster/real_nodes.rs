@@ -89,7 +89,7 @@ impl Cluster {
         self.link_tool(tools::RECENT_CONTAINERD).await
     }
 
-    async fn link_tool(&self, name: &'static str) -> Result<()> {
+    pub(super) async fn link_tool(&self, name: &'static str) -> Result<()> {
         let cluster = self.clone();
         blocking(move || cluster.program(name, tools::kubernetes).map(drop)).await
     }
