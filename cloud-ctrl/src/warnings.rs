@@ -9,7 +9,7 @@ use crate::events::Note;
 use crate::model::Model;
 
 const BRAKED: &str = "The node has passed its time limit, but most sites went dark with it, so the fault may be the cloud's. Its pods are kept. To evict them, taint it out of service.";
-const UNHEARD: &str = "Peers in its pool cannot reach its hub, so they can neither renew its lease nor show it dead. See that each member runs a hub and lets the peer port in; the NodePool's status.mesh has details.";
+const UNHEARD: &str = "Peers in its pool cannot reach its hub, so they can neither renew its lease nor show it dead. See that each member runs a hub, that its kubelet uses it, and that it lets the peer port in; the NodePool's status.mesh has details.";
 
 /// All that holds now.
 pub fn standing(model: &Model, now: Moment) -> BTreeSet<Note> {

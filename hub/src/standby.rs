@@ -113,10 +113,7 @@ fn log(own: &[Spare], before: &Stages, now: &Stages) {
 /// `None` if the kubelet's pods are not known.
 fn read(views: &Views, node: &NodeName) -> Option<Vec<Spare>> {
     let listing = views.pods_on(node.as_str())?;
-    let named = listing
-        .members()
-        .iter()
-        .filter(|it| it.0.contains(SPARE_INFIX));
+    let named = listing.members().filter(|it| it.0.contains(SPARE_INFIX));
     Some(Vec::from_iter(named.filter_map(|(_, stored)| {
         let pod = Object {
             encoding: listing.representation.encoding,

@@ -29,7 +29,7 @@ impl Witness {
     /// `None` unless every pod of the kubelet's can be read.
     fn uids(&self) -> Option<Vec<String>> {
         let (listing, mut uids) = (self.cache.views.pods_on(&self.node_name)?, Vec::new());
-        for (_, stored) in listing.members().iter() {
+        for (_, stored) in listing.members() {
             let pod = listing.parse(stored)?;
             if pod["spec"]["nodeName"] == self.node_name && pod["status"]["startTime"].is_null() {
                 uids.push(pod["metadata"]["uid"].as_str()?.to_owned());

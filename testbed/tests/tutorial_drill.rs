@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use holdfast_testbed::{Cluster, Kubelet, NodeSpec, Options, wait};
 
 const TUTORIAL: &str = include_str!("../../docs/tutorial.md");
@@ -16,7 +16,7 @@ struct Step {
 }
 
 /// In a `console` block, `HOST$ ` begins a command and `> ` continues it.
-fn steps() -> Vec<Step> {
+fn steps() -> Result<Vec<Step>> {
     let blocks = TUTORIAL.split("```console\n").skip(1);
     let mut steps = Vec::<Step>::new();
     for line in blocks.flat_map(|block| block.lines().take_while(|line| *line != "```")) {
@@ -30,11 +30,17 @@ fn steps() -> Vec<Step> {
                 script: script.to_owned(),
                 shown: Vec::new(),
             }),
-            (None, Some(more)) => steps.last_mut().unwrap().script += &format!("\n{more}"),
-            (None, None) => steps.last_mut().unwrap().shown.push(line),
+            (None, Some(more)) => {
+                steps.last_mut().context("a block has no prompt")?.script += &format!("\n{more}")
+            }
+            (None, None) => steps
+                .last_mut()
+                .context("a block has no prompt")?
+                .shown
+                .push(line),
         }
     }
-    steps
+    Ok(steps)
 }
 
 /// Ages, addresses and generated names differ between runs, so a word with a digit matches any,
@@ -84,7 +90,7 @@ fn lines_are_compared_word_by_word() {
 
 #[tokio::test]
 async fn the_tutorial_works_as_it_is_written() -> Result<()> {
-    let steps = steps();
+    let steps = steps()?;
     assert!(steps.len() > 15, "{steps:?}");
     let cluster = Cluster::start(Options {
         kubeadm: true,

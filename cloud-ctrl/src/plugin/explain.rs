@@ -69,7 +69,14 @@ pub async fn run(client: Client, name: &str) -> Result<()> {
     let mesh = pool
         .as_ref()
         .and_then(|it| it.status.as_ref()?.mesh.as_ref());
-    rows.extend(mesh.map(|it| ("Mesh", format!("{:?} {}", it.state, it.message))));
+    rows.extend(mesh.map(|it| {
+        (
+            "Mesh",
+            format!("{:?}. {}", it.state, it.message)
+                .trim_end()
+                .to_owned(),
+        )
+    }));
     rows.extend(
         node.relay
             .as_ref()

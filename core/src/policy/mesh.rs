@@ -68,7 +68,7 @@ struct Listener {
 
 #[derive(Debug, Default)]
 pub(super) struct Mesh {
-    ears: BTreeMap<String, Listener>,
+    listeners: BTreeMap<String, Listener>,
 }
 
 impl Mesh {
@@ -77,9 +77,9 @@ impl Mesh {
         members: impl IntoIterator<Item = &'a str>,
         deaf: impl IntoIterator<Item = DeafPair<'a>>,
     ) -> Self {
-        let ear = |name: &str| (name.to_owned(), Listener::default());
+        let listener = |name: &str| (name.to_owned(), Listener::default());
         let mut mesh = Self {
-            ears: members.into_iter().map(ear).collect(),
+            listeners: members.into_iter().map(listener).collect(),
         };
         for (witness, node, why) in deaf {
             mesh.set(witness, node, Err(why));
@@ -88,21 +88,21 @@ impl Mesh {
     }
 
     pub fn join(&mut self, node: &str) {
-        if self.ears.contains_key(node) {
+        if self.listeners.contains_key(node) {
             return;
         }
         let mut newcomer = Listener::default();
-        for (name, ear) in &mut self.ears {
-            ear.deaf_to.insert(node.to_owned(), Deafness::NotYet);
+        for (name, listener) in &mut self.listeners {
+            listener.deaf_to.insert(node.to_owned(), Deafness::NotYet);
             newcomer.deaf_to.insert(name.clone(), Deafness::NotYet);
         }
-        self.ears.insert(node.to_owned(), newcomer);
+        self.listeners.insert(node.to_owned(), newcomer);
     }
 
     pub fn leave(&mut self, node: &str) {
-        self.ears.remove(node);
-        for ear in self.ears.values_mut() {
-            ear.deaf_to.remove(node);
+        self.listeners.remove(node);
+        for listener in self.listeners.values_mut() {
+            listener.deaf_to.remove(node);
         }
     }
 
@@ -113,11 +113,11 @@ impl Mesh {
         sign: &HubSign,
         liveness: impl Fn(&str) -> Option<Liveness>,
     ) {
-        let Some(ear) = self.ears.get_mut(node) else {
+        let Some(listener) = self.listeners.get_mut(node) else {
             return;
         };
-        (ear.hears_since).retain(|_, since| now.since(*since) < NEWS_LASTS);
-        ear.hub = match (sign, &ear.hub) {
+        (listener.hears_since).retain(|_, since| now.since(*since) < NEWS_LASTS);
+        listener.hub = match (sign, &listener.hub) {
             (HubSign::Reports(hearing), _) => Hub::Reports(hearing.clone()),
             (HubSign::Cleared, _) => Hub::Mute(now),
             (HubSign::Carried, _) => Hub::Absent,
@@ -129,8 +129,11 @@ impl Mesh {
             _ => None,
         };
         // All members are known, so any other that was recalled has left while no controller ran.
-        if marks.is_some() && self.ears.len() > members.len() {
-            let gone = self.ears.keys().filter(|name| !members.contains(*name));
+        if marks.is_some() && self.listeners.len() > members.len() {
+            let gone = self
+                .listeners
+                .keys()
+                .filter(|name| !members.contains(*name));
             Vec::from_iter(gone.cloned())
                 .iter()
                 .for_each(|name| self.leave(name));
@@ -141,12 +144,16 @@ impl Mesh {
             let (hears, shown) = (Ok(now), Err(Deafness::Shown));
             // For a peer that does not speak for itself, what holds one way is taken to hold both.
             match mark {
+                // Its hub answers, but its kubelet goes past that hub, which so has no proof to give.
+                Some(Heard::Yes)
+                    if self.lacks_hub(peer)
+                        && liveness(peer).is_some_and(|it| it.renews_itself) => {}
                 Some(Heard::Yes) if self.is_mute(peer) => self.set_both(node, peer, hears),
                 Some(Heard::Yes) => {
                     self.set(node, peer, hears);
                     // The fault may be mended, and a peer that is cut off cannot say so.
-                    let ear = self.ears.get_mut(peer);
-                    if let Some(why) = ear.and_then(|ear| ear.deaf_to.get_mut(node))
+                    let listener = self.listeners.get_mut(peer);
+                    if let Some(why) = listener.and_then(|listener| listener.deaf_to.get_mut(node))
                         && liveness(peer).is_some_and(|it| !it.renews_itself)
                     {
                         *why = Deafness::NotYet;
@@ -167,17 +174,19 @@ impl Mesh {
     }
 
     pub fn wants_probe(&self, now: Moment, node: &str) -> bool {
-        self.ears.get(node).is_some_and(|ear| match ear.hub {
-            Hub::Unproven => true,
-            Hub::Mute(since) => now.since(since) > PROOF_LASTS,
-            Hub::Unseen | Hub::Absent | Hub::Reports(_) => false,
-        })
+        self.listeners
+            .get(node)
+            .is_some_and(|listener| match listener.hub {
+                Hub::Unproven => true,
+                Hub::Mute(since) => now.since(since) > PROOF_LASTS,
+                Hub::Unseen | Hub::Absent | Hub::Reports(_) => false,
+            })
     }
 
     /// Whether `witness` would have heard `node`, were that alive.
     pub fn would_hear(&self, witness: &str, node: &str, members: &BTreeSet<String>) -> bool {
-        self.ears.get(witness).is_some_and(|ear| {
-            let is_called = match &ear.hub {
+        self.listeners.get(witness).is_some_and(|listener| {
+            let is_called = match &listener.hub {
                 Hub::Reports(hearing) if hearing.is_partial() => {
                     let marks = hearing.marks_of(members.iter().map(String::as_str));
                     let mut marks = members.iter().zip(marks.unwrap_or_default());
@@ -185,23 +194,27 @@ impl Mesh {
                 }
                 _ => true,
             };
-            is_called && !ear.deaf_to.contains_key(node)
+            is_called && !listener.deaf_to.contains_key(node)
         })
     }
 
     /// When `witness` began to hear `node`, if that was lately. An earlier silence is no evidence.
     pub fn hears_since(&self, witness: &str, node: &str) -> Option<Moment> {
-        self.ears.get(witness)?.hears_since.get(node).copied()
+        self.listeners.get(witness)?.hears_since.get(node).copied()
     }
 
     pub fn deaf_pairs(&self) -> impl Iterator<Item = DeafPair<'_>> {
-        self.ears.iter().flat_map(|(witness, ear)| {
-            (ear.deaf_to.iter()).map(|(node, why)| (witness.as_str(), node.as_str(), *why))
+        self.listeners.iter().flat_map(|(witness, listener)| {
+            (listener.deaf_to.iter()).map(|(node, why)| (witness.as_str(), node.as_str(), *why))
         })
     }
 
+    fn lacks_hub(&self, node: &str) -> bool {
+        (self.listeners.get(node)).is_some_and(|listener| listener.hub == Hub::Absent)
+    }
+
     fn is_mute(&self, node: &str) -> bool {
-        (self.ears.get(node)).is_some_and(|ear| matches!(ear.hub, Hub::Mute(_)))
+        (self.listeners.get(node)).is_some_and(|listener| matches!(listener.hub, Hub::Mute(_)))
     }
 
     fn set_both(&mut self, one: &str, other: &str, hearing: Result<Moment, Deafness>) {
@@ -211,17 +224,18 @@ impl Mesh {
 
     /// `hearing` is when the node was heard, or why it is not.
     fn set(&mut self, witness: &str, node: &str, hearing: Result<Moment, Deafness>) {
-        let Some(ear) = self.ears.get_mut(witness) else {
+        let Some(listener) = self.listeners.get_mut(witness) else {
             return;
         };
         match hearing {
             Ok(now) => {
-                let was_deaf = ear.deaf_to.remove_entry(node);
-                ear.hears_since
+                let was_deaf = listener.deaf_to.remove_entry(node);
+                listener
+                    .hears_since
                     .extend(was_deaf.map(|(node, _)| (node, now)));
             }
             Err(why) => {
-                ear.deaf_to.insert(node.to_owned(), why);
+                listener.deaf_to.insert(node.to_owned(), why);
             }
         }
     }

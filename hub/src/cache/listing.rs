@@ -1,6 +1,7 @@
 //! A view's objects at one version, narrowed to a request outside the cache's locks.
 
 use std::ops::Bound;
+use std::sync::Arc;
 
 use holdfast_wire::Version;
 use holdfast_wire::accept::Encoding;
@@ -21,7 +22,8 @@ pub(crate) struct Listing {
     pub(crate) type_meta: TypeMeta,
     pub(crate) version: Version,
     pub(crate) confirmed: Timestamp,
-    members: Vec<(String, Stored)>,
+    members: Arc<Members>,
+    after: Option<String>,
     narrowing: Narrowing,
 }
 
@@ -37,27 +39,29 @@ impl Listing {
     pub(super) fn new(
         representation: Representation,
         header: Header,
-        members: &Members,
+        members: Arc<Members>,
         after: Option<&str>,
         narrowing: Narrowing,
     ) -> Self {
-        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
         Self {
             representation,
             type_meta: header.type_meta,
             version: header.version,
             confirmed: header.confirmed,
-            members: (members.range::<str, _>((start, Bound::Unbounded)))
-                .filter(|(name, _)| narrowing.admits_name(name))
-                .map(|(name, object)| (name.clone(), object.clone()))
-                .collect(),
+            members,
+            after: after.map(str::to_owned),
             narrowing,
         }
     }
 
     /// Those whose namespace and name the request selects, in the order of `namespace/name`.
-    pub(crate) fn members(&self) -> &[(String, Stored)] {
-        &self.members
+    pub(crate) fn members(&self) -> impl Iterator<Item = (&String, &Stored)> {
+        let start = self
+            .after
+            .as_deref()
+            .map_or(Bound::Unbounded, Bound::Excluded);
+        (self.members.range::<str, _>((start, Bound::Unbounded)))
+            .filter(|(name, _)| self.narrowing.admits_name(name))
     }
 
     /// A member as JSON, from either encoding.

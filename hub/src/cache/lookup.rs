@@ -58,7 +58,7 @@ impl Views {
         Some(Listing::new(
             representation,
             header,
-            &members,
+            members,
             after,
             narrowing,
         ))
@@ -87,7 +87,15 @@ impl Views {
     ) -> Lookup {
         let (name, scope) = (object::key(&target.namespace, &target.name), target.scope());
         let shelf = self.shelf.lock();
-        let views = || shelf.views_of(identity, &target.resource);
+        // A kubelet has a view for each of its ConfigMaps and Secrets, and few bear on this one.
+        let relevant = Vec::from_iter(
+            shelf
+                .views_of(identity, &target.resource)
+                .filter(|(key, view)| {
+                    view.members.contains_key(&name) || covers(&key.scope, &scope)
+                }),
+        );
+        let views = || relevant.iter().copied();
         let sightings =
             || views().filter_map(|(key, view)| Some((key, view, view.members.get(&name)?)));
         let newest =

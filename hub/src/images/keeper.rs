@@ -164,8 +164,7 @@ fn of_pods(parts: &Parts) -> Option<BTreeMap<String, bool>> {
     );
     for (_, stored) in listing
         .members()
-        .iter()
-        .filter(|it| listing.selects(&it.1) == Some(true))
+        .filter(|it| listing.selects(it.1) == Some(true))
     {
         let pod = listing.parse(stored)?;
         if matches!(

@@ -36,6 +36,12 @@ pub enum Error {
         "the hub is installed, but the add-ons were not replaced ({0}); run `holdfast-hub install` again"
     )]
     AddOns(String),
+    /// The hub is installed, but the kubelet runs with the kubeconfig that it had before.
+    #[error(
+        "the hub is installed, but the kubelet bypasses it with --kubeconfig={}; in `systemctl cat kubelet`, find the drop-in or EnvironmentFile that overrides 90-holdfast.conf, take the flag out there, and run `systemctl daemon-reload; systemctl restart kubelet`",
+        .0.display()
+    )]
+    Bypassed(PathBuf),
     /// The installation failed, and the node is as it was.
     #[error("{0}; the node is as it was before; {SEE_LOGS}")]
     RolledBack(Box<Self>),

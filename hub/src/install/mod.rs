@@ -63,6 +63,9 @@ impl Install {
         let _turn = checks::take_turn()?;
         match Footprint::load()? {
             Some(earlier) if earlier.is_complete => {
+                if Kubelet::find().is_ok_and(|it| it.kubeconfig == earlier.kubeconfig) {
+                    return Err(Error::Bypassed(earlier.kubeconfig));
+                }
                 say("The hub is installed already. `holdfast-hub doctor` checks it.");
                 if self.dry_run {
                     return Ok(());

@@ -42,6 +42,13 @@ steps:
     systemctl daemon-reload; systemctl restart kubelet; holdfast-hub install
   - run on edge-2 grep -z HTTPS_PROXY=http://127.0.0.1:3128 /proc/$(systemctl show -P MainPID holdfast-hub)/environ
 
+  # A later drop-in leads the kubelet past its hub.
+  - >-
+    run on edge-2 cd /etc/systemd/system/kubelet.service.d;
+    printf '[Service]\nEnvironment=KUBELET_KUBECONFIG_ARGS=--kubeconfig=/etc/kubernetes/kubelet.conf\n' >95-vendor.conf;
+    systemctl daemon-reload; systemctl restart kubelet
+  - await on edge-2 holdfast-hub install 2>&1 | grep 'the kubelet bypasses it'
+
   - cut all
   - power off edge-2
   - reboot edge-1

@@ -126,3 +126,12 @@ fn a_member_that_left_while_no_controller_ran_returns_as_a_stranger() {
     judge.handle_node(at(9), "peer", member());
     assert_eq!(judge.deaf_pairs("site").count(), 2);
 }
+
+#[test]
+fn a_kubelet_that_bypasses_its_hub_breaks_the_mesh_steadily() {
+    let mut pair = Pair::new();
+    pair.run(&says(Heard::Yes), Some(&HubSign::Carried));
+    pair.judge
+        .handle_hub_sign(at(61), "peer", &says(Heard::Yes));
+    assert_eq!(pair.deaf(), [Deafness::Shown; 2]);
+}

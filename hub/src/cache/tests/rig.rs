@@ -74,7 +74,6 @@ pub(super) fn held(cache: &Cache, key: &ViewKey) -> Option<(Version, Vec<Version
         .list(key.identity, &key.scope, &[Representation::JSON], None)?;
     let checked = listing
         .members()
-        .iter()
         .map(|(_, object)| object.open().map(|_| object.version));
     Some((listing.version, checked.collect::<Option<_>>()?))
 }

@@ -200,7 +200,18 @@ fn health(unwell: Result<Vec<UnwellPod>, Refusal>) -> Judgement {
 
 fn peers(pool: &SiteStatus) -> Judgement {
     if pool.unheard.is_empty() {
-        return (Grade::Ok, "no peer's hub is out of reach".into());
+        // A hub that is cut off, or whose own port is closed, calls too few peers to know more.
+        let problem = match (&pool.dead[..], &pool.leader) {
+            ([_, ..], _) => format!(
+                "the pool takes {} for dead; unless that is so, run `holdfast-hub doctor` there",
+                pool.dead.join(", ")
+            ),
+            ([], None) if pool.members.len() > 1 => format!(
+                "this hub hears no leader; unless most of the pool is off, see that TCP port {PEER_PORT} (listen.peers) of this node is open"
+            ),
+            _ => return (Grade::Ok, "no peer's hub is out of reach".into()),
+        };
+        return (Grade::Warning, problem);
     }
     let problem = format!(
         "cannot reach the hubs of {}; unless those nodes are off, see that each runs a hub and that TCP port {PEER_PORT} (listen.peers) is open both ways",
@@ -219,6 +230,22 @@ mod tests {
         assert_eq!(disk(&Health::Healthy, false).0, Grade::Ok);
         assert_eq!(disk(&Health::Healthy, true).0, Grade::Missing);
         assert_eq!(disk(&full, false).0, Grade::Missing);
+    }
+
+    #[test]
+    fn a_dead_peer_or_a_missing_leader_is_a_warning() {
+        let grade = |leader: Option<&str>, dead: &[&str]| {
+            let pool = SiteStatus {
+                members: vec!["a".into(), "b".into()],
+                leader: leader.map(Into::into),
+                dead: dead.iter().map(ToString::to_string).collect(),
+                ..SiteStatus::default()
+            };
+            peers(&pool).0
+        };
+        assert_eq!(grade(Some("a"), &[]), Grade::Ok);
+        assert_eq!(grade(Some("a"), &["b"]), Grade::Warning);
+        assert_eq!(grade(None, &[]), Grade::Warning);
     }
 
     #[test]

@@ -148,8 +148,7 @@ impl Watch {
         );
         (pulls_matter || !stages.is_empty()).then_some(())?;
         let listing = self.pods.views.pods_on(self.pods.node_name.as_str())?;
-        let named =
-            (listing.members().iter()).filter(|it| pulls_matter || it.0.contains(SPARE_INFIX));
+        let named = (listing.members()).filter(|it| pulls_matter || it.0.contains(SPARE_INFIX));
         Some(VecDeque::from_iter(named.filter_map(|(key, stored)| {
             let item = Item::open(key.clone(), listing.representation.encoding, stored)?;
             let is_staged = stages.contains_key(&item.object().meta().ok()?.uid);

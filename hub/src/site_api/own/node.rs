@@ -115,7 +115,7 @@ impl OwnNode {
             listing.representation.encoding,
             self.evicted.borrow().clone(),
         );
-        let pod = |(key, stored): &(String, Stored)| {
+        let pod = |(key, stored): (&String, &Stored)| {
             let mut pod = self.current(Kind::Pod, key, stored, encoding)?;
             if let Some(at) = evicted.get(text(&pod["metadata"]["uid"])) {
                 json_patch::merge(
@@ -125,7 +125,7 @@ impl OwnNode {
             }
             (listing.selects(stored)?).then(|| (key.clone(), pod))
         };
-        listing.members().iter().filter_map(pod).collect()
+        listing.members().filter_map(pod).collect()
     }
 
     fn current(&self, kind: Kind, key: &str, stored: &Stored, encoding: Encoding) -> Option<Value> {

@@ -37,7 +37,7 @@ pub(super) fn listing(
         (native, other) => return native.or(other),
     };
     let versions = |listing: &Listing| {
-        let members = listing.members().iter();
+        let members = listing.members();
         Vec::from_iter(members.map(|(_, object)| object.version()))
     };
     let knows_more = other.version > native.version
