@@ -2045,7 +2045,7 @@ spec:
       those, the pods of DaemonSets, and pods with an owner that have not started
     reason: Forbidden
   - expression: object == null || request.dryRun || !has(object.spec.nodeName) &&
-      (object.spec.containers + object.spec.?initContainers.orValue([])).all(container,
+      (dyn(object.spec.containers) + dyn(object.spec.?initContainers.orValue([]))).all(container,
       container.?env.orValue([]).exists(variable, variable.name == 'HOLDFAST_SPARE'
       && variable.?valueFrom.?configMapKeyRef.?name.orValue('') == 'holdfast-spare-is-waiting'
       && !variable.valueFrom.configMapKeyRef.?optional.orValue(false)))

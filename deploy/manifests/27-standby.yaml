@@ -61,7 +61,7 @@ spec:
     # A dry run shows the controller which containers other admission adds.
     - expression: >-
         object == null || request.dryRun || !has(object.spec.nodeName) &&
-        (object.spec.containers + object.spec.?initContainers.orValue([])).all(container,
+        (dyn(object.spec.containers) + dyn(object.spec.?initContainers.orValue([]))).all(container,
         container.?env.orValue([]).exists(variable, variable.name == 'HOLDFAST_SPARE' &&
         variable.?valueFrom.?configMapKeyRef.?name.orValue('') == 'holdfast-spare-is-waiting' &&
         !variable.valueFrom.configMapKeyRef.?optional.orValue(false)))

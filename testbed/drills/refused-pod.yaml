@@ -27,6 +27,7 @@ steps:
   - cut edge-2
   - await on cloud kubectl describe node edge-2 | grep 'holdfast.dev/held:NoSchedule'
   - await on cloud kubectl get events --field-selector involvedObject.name=edge-2 | grep "WriteRefused.*pod $NAMESPACE/frozen.*ValidatingAdmissionPolicy 'frozen'"
+  - run on cloud kubectl holdfast explain edge-2 | grep 'Stays Ready'
   - run on cloud kubectl -n $NAMESPACE run late --image holdfast.local/busybox:1 --overrides '{"spec":{"nodeSelector":{"kubernetes.io/hostname":"edge-2"}}}'
   - wait 1 eviction
   - run on cloud kubectl -n $NAMESPACE get pod late -o jsonpath='{.status.conditions[0].reason}' | grep Unschedulable

@@ -1,5 +1,7 @@
 //! One edge node's hub: the real pool core, with its disk and its LAN.
 
+use std::collections::BTreeMap;
+
 use holdfast_core::Moment;
 use holdfast_core::pool::{
     Answer, Call, Delegation, NodeName, Output, PoolHub, RaftMessage, Refusal, Saved, TICK,
@@ -33,7 +35,7 @@ pub struct Edge {
     pub hub: Option<PoolHub>,
     /// Counts the hub's starts and stops.
     pub run: u32,
-    booted: Ms,
+    pub booted: Ms,
     pub frozen_until: Ms,
     pub disk: Option<Saved>,
     saved_epoch: Option<u64>,
@@ -56,7 +58,9 @@ pub struct Edge {
     pub last_attempt: Ms,
     /// The last such time that a peer could learn of. A hub in a crash loop may end between two calls.
     pub last_proof: Ms,
-    /// When it gave that proof.
+    /// The last proof that each peer has had.
+    pub proofs_given: BTreeMap<usize, Ms>,
+    /// When it gave the last proof to any.
     pub last_answer: Ms,
     pub clock_error_days: i64,
     pub clock_has_jumped: bool,
@@ -173,6 +177,7 @@ impl World {
                 let edge = &mut self.edges[node];
                 if edge.last_attempt >= edge.booted {
                     (edge.last_proof, edge.last_answer) = (edge.last_attempt, self.now);
+                    edge.proofs_given.insert(from, edge.last_attempt);
                 }
                 if self.edges[from].run == callers_run {
                     self.transmit(node, from, reply);

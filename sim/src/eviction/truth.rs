@@ -163,11 +163,18 @@ impl World {
             let other = &self.edges[peer];
             other.hub.is_none() || other.knows(&self.names[node])
         };
+        // Each peer counts from the last proof that it has had itself, which a round of calls renews.
+        let still_waits = |peer: usize| {
+            let (other, proof) = (&self.edges[peer], edge.proofs_given.get(&peer));
+            other.hub.is_none()
+                || proof.is_none_or(|at| now < other.booted.max(*at) + ROUND + longest)
+        };
         let is_owed = is_heard
             && self.lan.is_whole()
             && self.lan.firewalled.is_none()
             && self.api.nodes[node].pool.is_some()
             && now < edge.last_proof + longest
+            && self.peers(node).all(still_waits)
             && edge.last_answer >= self.truth.reacquainted
             && self.peers(node).all(is_waited_for);
         let is_sound = edge.is_alive(now) && edge.backoff.is_none() && self.is_covered(node);

@@ -14,7 +14,7 @@ use std::time::Duration;
 use holdfast_core::Moment;
 use holdfast_core::policy::{
     Covers, Judge, NodeFacts, NodeReady, NodeState, PodReady, PodState, Renewal, Renewer,
-    Toleration, Tolerations, Write, pace, plan,
+    Toleration, Tolerations, Write, pace, plan, plan_taints,
 };
 
 use holdfast_core::policy::pace::Class;
@@ -49,6 +49,7 @@ struct Node {
     state: NodeState,
     pods: Vec<(usize, PodState)>,
     renewed: Duration,
+    is_closed: bool,
 }
 
 impl Node {
@@ -60,6 +61,8 @@ impl Node {
 
 enum Request {
     Renew(usize),
+    /// To new pods, while its own are being lifted.
+    Close(usize),
     Correct(usize, Write<usize>),
 }
 
@@ -133,6 +136,7 @@ impl Fleet {
             },
             pods: (0..PODS_PER_NODE).map(|key| (key, pod.clone())).collect(),
             renewed: Duration::ZERO,
+            is_closed: false,
         });
         self.show(nth);
     }
@@ -207,6 +211,10 @@ impl Fleet {
             let Some(ruling) = self.judge.ruling(now, &node.name) else {
                 continue;
             };
+            let states = node.pods.iter().map(|(_, pod)| pod);
+            if plan_taints(ruling, &node.state, node.is_closed, states).is_some() {
+                corrections.offer(now, ((nth, None), Class::default()), Request::Close(nth));
+            }
             let pods = node.pods.iter().map(|(key, pod)| (key, pod));
             let writes = plan(now, ruling, &node.state, pods);
             is_done = false;
@@ -236,6 +244,7 @@ impl Fleet {
         self.outcome.writes += 1;
         match request {
             Request::Renew(nth) => self.renew(nth, Renewer::Cloud),
+            Request::Close(nth) => self.nodes[nth].is_closed = true,
             Request::Correct(nth, write) => self.apply(nth, write),
         }
         true

@@ -69,11 +69,7 @@ pub(super) async fn measure(bench: &mut Bench<'_>, scratch: &Path) -> Result<()>
     cluster.add_nodes(&[anchor]).await?;
     let admin = Admin::prepare(&cluster).await?;
     let writes = || audited_writes(scratch);
-    let mut cloud = Vec::new();
-    for program in ["kube-apiserver", "etcd"] {
-        cloud.push(Meter::find(program, cluster.dir()).await?);
-    }
-    let cloud_cpu = || cloud.iter().map(Meter::cpu).sum::<Result<Duration>>();
+    let api_server = Meter::find("kube-apiserver", cluster.dir()).await?;
     let registered = AtomicUsize::new(0);
     let connected = async {
         populate(&admin, nodes, &registered).await?;
@@ -89,12 +85,12 @@ pub(super) async fn measure(bench: &mut Bench<'_>, scratch: &Path) -> Result<()>
     };
 
     let (dark, mut unready) = (Instant::now(), HashSet::new());
-    let (writes_before, cpu_before) = (writes()?.len(), cloud_cpu()?);
+    let (writes_before, cpu_before) = (writes()?.len(), api_server.cpu()?);
     let held = async {
         until_held(&admin, nodes).await?;
         let all_held = (
             dark.elapsed(),
-            cloud_cpu()? - cpu_before,
+            api_server.cpu()? - cpu_before,
             writes()?.split_off(writes_before),
         );
         sleep(cluster.timings().node_grace() + span).await;
@@ -119,7 +115,7 @@ pub(super) async fn measure(bench: &mut Bench<'_>, scratch: &Path) -> Result<()>
     );
     report.add("dark_write_rate", "/s", &[rate]);
     report.add(
-        "dark_cloud_cpu_per_node",
+        "dark_api_server_cpu_per_node",
         "ms",
         &[cpu.as_secs_f64() * 1e3 * per_node],
     );
