@@ -38,6 +38,7 @@ long: build
 	$(CARGO) run --release --locked --bin holdfast-sim -- eviction --seeds 500000
 	$(CARGO) run --release --locked --bin holdfast-sim -- eviction --seeds 500000 --first 500000 --bad-links
 	$(CARGO) run --release --locked --bin holdfast-sim -- leases --seeds 20000
+	$(CARGO) run --release --locked --bin holdfast-sim -- fleet --nodes 50000 --rate 2000
 	scripts/as-root.sh $(TESTBED) soak --bad-links --nodes 3 --duration 1h
 
 # Release builds beside nginx and kubectl proxy; see docs/performance.md. `make bench ARGS=--all`.

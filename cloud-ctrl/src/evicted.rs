@@ -32,6 +32,21 @@ impl Evicted {
         self.0.remove(node);
     }
 
+    /// The pods that go with a lost node, of which `present` are still there. On one that is out of
+    /// service, the garbage collector can remove a pod before the loss is recorded.
+    pub fn count_lost<'a>(
+        &'a self,
+        node: &str,
+        present: impl Iterator<Item = &'a PodView>,
+    ) -> usize {
+        let going = present.filter(|pod| {
+            (pod.state.active || pod.departure.has_begun)
+                && !matches!(pod.departure.replaced, Replaced::Never)
+        });
+        let gone = self.on(node).into_iter().flatten();
+        BTreeSet::from_iter(going.map(|pod| &pod.uid).chain(gone)).len()
+    }
+
     pub fn on(&self, node: &str) -> Option<&BTreeSet<String>> {
         self.0.get(node)
     }
@@ -77,6 +92,10 @@ mod tests {
                 });
                 let mut evicted = Evicted::default();
                 evicted.handle_pod(record, &pod, is_gone);
+                if evicted.on("n").is_some() {
+                    let present = (!is_gone).then_some(&pod);
+                    assert_eq!(evicted.count_lost("n", present.into_iter()), 1);
+                }
                 evicted.on("n").is_some()
             };
             let deleted = Some("2026-01-02T03:04:05Z");

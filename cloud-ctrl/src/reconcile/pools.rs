@@ -17,7 +17,7 @@ use crate::clock::time_of;
 use crate::events::Remark;
 use crate::model::{Model, Purpose};
 use crate::view::mesh;
-use crate::view::pod::{PodView, Replaced};
+
 use crate::view::pool::{GRANT_LABEL, GrantView, PoolView};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -199,11 +199,11 @@ fn reporting(model: &Model, now: Moment, name: &str, members: &[Member]) -> Opti
 /// By the node's record, which changes less often than its verdict.
 fn attendance<'a>(model: &'a Model, now: Moment, name: &'a str) -> Option<Attendance<'a>> {
     let (node, ruling) = (&model.nodes.get(name)?.view, model.judge.ruling(now, name)?);
-    let goes = |pod: &&PodView| {
-        (pod.state.active || pod.departure.has_begun)
-            && !matches!(pod.departure.replaced, Replaced::Never)
+    let pods = || {
+        model
+            .evicted
+            .count_lost(name, model.pods_on(name).map(|it| it.1))
     };
-    let pods = || model.pods_on(name).map(|it| it.1).filter(goes).count();
     let presence = match node.state.record.map(|it| it.state) {
         None => Presence::Connected,
         Some(Recorded::Returning) if ruling.away_since.is_none() => Presence::Connected,

@@ -155,11 +155,24 @@ impl Election {
             && match message.msg_type {
                 MessageType::MsgHeartbeat => message.commit > log.last_index(),
                 MessageType::MsgAppendResponse => self.leads() && message.index > log.last_index(),
-                MessageType::MsgAppend => entries
-                    .chain([(message.index, message.log_term)])
-                    .any(contradicts),
+                MessageType::MsgAppend => {
+                    entries
+                        .chain([(message.index, message.log_term)])
+                        .any(contradicts)
+                        || message.entries.iter().any(|entry| self.has_rival(entry))
+                }
                 _ => false,
             }
+    }
+
+    /// A member that has forgotten its vote lets a term have two leaders, and Raft would take their
+    /// entries at one index for the same.
+    fn has_rival(&self, entry: &Entry) -> bool {
+        let log = &self.node.raft.raft_log;
+        (log.first_index()..=log.last_index()).contains(&entry.index)
+            && log.match_term(entry.index, entry.term)
+            && (log.entries(entry.index, None, GetEntriesContext::empty(false)))
+                .is_ok_and(|own| own.first().is_some_and(|own| own.data != entry.data))
     }
 
     /// Stands for election now, if this hub votes.
@@ -277,4 +290,46 @@ fn restore(roster: &Roster, state: &RaftState) -> raft::Result<MemStorage> {
         ..HardState::default()
     });
     Ok(storage)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_verdict_under_the_same_index_and_term_ends_the_round() {
+        let member = |name: &str| Member {
+            name: name.into(),
+            addresses: Vec::new(),
+            voter: true,
+        };
+        let roster =
+            Arc::new(Roster::new("site".into(), 1, vec![member("a"), member("b")]).unwrap());
+        let state = RaftState {
+            term: 4,
+            commit: 1,
+            log: vec![(4, vec![0, 1])],
+            ..RaftState::default()
+        };
+        let logger = slog::Logger::root(slog::Discard, slog::o!());
+        for (verdict, is_spent) in [([0, 1], false), ([0, 0], true)] {
+            let entry = Entry {
+                index: 1,
+                term: 4,
+                data: verdict.to_vec().into(),
+                ..Entry::default()
+            };
+            let append = Message {
+                msg_type: MessageType::MsgAppend,
+                from: 2,
+                to: 1,
+                term: 4,
+                entries: vec![entry].into(),
+                ..Message::default()
+            };
+            let mut election = Election::new(roster.clone(), 0, &state, &logger).unwrap();
+            let outcome = election.handle_message(1, &append.write_to_bytes().unwrap());
+            assert_eq!(outcome.is_err(), is_spent, "{verdict:?}");
+        }
+    }
 }

@@ -129,9 +129,10 @@ impl World {
             .pods
             .iter()
             .any(|pod| pod.state.ready == PodReady::True);
-        // A pod whose time limits cannot be put back is not evicted.
+        // A pod whose time limits cannot be lifted or put back is not evicted.
         let is_free = |pod: &Pod| {
             (pod.restore_refused).is_none_or(|at| self.now - at > toleration + UNDER_WAY)
+                && !self.stock.has_given_up(pod)
         };
         let kept = object.pods.iter().any(is_free) && object.autonomy == Autonomy::None;
         let plain_death = self.timings == Timings::PRODUCTION

@@ -130,6 +130,7 @@ fn verdict_races() -> Vec<Scenario> {
         scenario("controller-starts-as-etcd-freezes", on_bad_links(Setup { firewalled: Some(1), ..production(2) }), &[
             (0, KillController), (2, Outage(EtcdFrozen)), (2, StartController), (6, OutageEnds),
         ]),
+        scenario("refused-pod-on-a-node-back-from-loss", production(3), &[(0, RefusePod(1, true)), (0, Cut(1)), (0, PowerOff(1)), (12, PowerOn(1))]),
         scenario("found-dead-as-etcd-freezes", on_bad_links(compressed(2)), &[
             (0, BlockOneWay(1, 0)), (0, Cut(1)), (12, Outage(EtcdFrozen)), (20, RejoinLan), (40, Cut(0)), (50, OutageEnds),
         ]),

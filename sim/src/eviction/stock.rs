@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use holdfast_core::policy::{NodeReady, PodReady};
+use holdfast_core::policy::{NodeReady, PodReady, Recorded};
 
 use super::Plant;
 use super::api::Pod;
 use super::world::{Ms, SECOND, World};
+
+/// After the guard has refused a deletion, the stock controller tries again only when the pod's
+/// tolerations or the node's taints change.
+const GIVEN_UP: Ms = Ms::MAX;
 
 const PODS_PER_NODE: usize = 2;
 
@@ -22,6 +26,10 @@ pub struct Stock {
 }
 
 impl Stock {
+    pub fn has_given_up(&self, pod: &Pod) -> bool {
+        self.due.get(&pod.id) == Some(&GIVEN_UP)
+    }
+
     pub fn new(size: usize) -> Self {
         Self {
             heard: vec![(0, 0); size],
@@ -128,6 +136,15 @@ impl World {
     }
 
     fn evict(&mut self, node: usize) {
+        // The guard would keep any pod of a held node. Only one that cannot be lifted may rest on it.
+        let (object, is_refusing) = (&self.api.nodes[node], self.edges[node].refuses_pod);
+        let is_held = matches!(object.record.map(|it| it.state), Some(Recorded::Held(_)));
+        let is_guarding = is_refusing && is_held && self.controller.running;
+        let guarded = object
+            .pods
+            .first()
+            .filter(|_| is_guarding)
+            .map(|pod| pod.id);
         let (now, object, due) = (self.now, &mut self.api.nodes[node], &mut self.stock.due);
         let before = object.pods.len();
         object.pods.retain(|pod| {
@@ -139,9 +156,13 @@ impl World {
                 .filter_map(|entry| entry.seconds);
             match limits.min().filter(|_| object.tainted) {
                 Some(seconds) => {
-                    now < *due
+                    let due = due
                         .entry(pod.id)
-                        .or_insert(now + seconds.unsigned_abs() * SECOND)
+                        .or_insert(now + seconds.unsigned_abs() * SECOND);
+                    if now >= *due && guarded == Some(pod.id) {
+                        *due = GIVEN_UP;
+                    }
+                    now < *due
                 }
                 None => {
                     due.remove(&pod.id);
