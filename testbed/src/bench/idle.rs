@@ -10,13 +10,17 @@ use super::informers::Informers;
 use super::meter::{MIB, Meter};
 use super::site::{NODE, NODES, Site};
 
-/// For the writes that follow a start.
-const SETTLING: Duration = Duration::from_secs(15);
+/// For what follows a start. The last of it is the Node's condition `OfflineReady`, which the hub
+/// writes after 30 s and looks at again until 75 s.
+const SETTLING_SECONDS: usize = 90;
 
 pub(super) async fn measure(bench: &mut Bench<'_>) -> Result<()> {
     let site = Site::usual(bench).await?;
     let mut informers = Informers::open(&site.hub_tls()?, NODE, site.size).await?;
-    sleep(SETTLING).await;
+    sleep(Duration::from_secs(
+        bench.count(SETTLING_SECONDS).max(15) as u64
+    ))
+    .await;
     let mut hubs = Vec::new();
     for node in NODES {
         let meter = Meter::hub(&site.cluster, node).await?;
