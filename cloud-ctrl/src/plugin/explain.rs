@@ -6,9 +6,7 @@ use anyhow::Result;
 use holdfast_core::policy::{Autonomy, Hold, Loss, NodeReady, Recorded};
 use holdfast_files::table;
 use holdfast_proto::duration::brief;
-use holdfast_proto::names::{
-    CLOUD_DELEGATE, DELEGATED_BY, HELD_TAINT, LEASE_NAMESPACE, POOL_LABEL,
-};
+use holdfast_proto::names::{CLOUD_DELEGATE, DELEGATED_BY, LEASE_NAMESPACE, POOL_LABEL};
 use holdfast_proto::node_pool::NodePool;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -40,8 +38,7 @@ pub async fn run(client: Client, name: &str) -> Result<()> {
     };
     let (now, record) = (Timestamp::now(), node.state.record);
     let mut rows = vec![("Verdict", verdict(&node, pool.is_some()))];
-    let is_closed = node.taints.iter().any(|taint| taint.key == HELD_TAINT);
-    rows.extend((is_closed && node.state.ready == NodeReady::True).then(|| {
+    rows.extend((node.is_closed() && node.state.ready == NodeReady::True).then(|| {
         let why = format!("Some pod's tolerations are not lifted, as when a policy refuses that, so NotReady would evict it. The node takes no new pods. See `kubectl events --for node/{name}`.");
         ("Stays Ready", why)
     }));

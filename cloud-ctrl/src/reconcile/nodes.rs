@@ -41,12 +41,12 @@ impl Planned<'_> {
 
     pub fn into_request(self, model: &Model) -> Option<Request> {
         let (name, node) = (self.name, self.node);
-        match self.write {
-            Write::Record { record, excluded } => Some(recording(name, node, record, excluded)),
-            Write::NodeUnknown(reason) => Some(marking(name, node, reason.is_some())),
+        Some(match self.write {
+            Write::Record { record, excluded } => recording(name, node, record, excluded),
+            Write::NodeUnknown(reason) => marking(name, node, reason.is_some()),
             Write::Tolerations(key, next) => pods::tolerations(&key, model.pods.get(&key)?, &next),
             Write::PodReady(key, ready) => pods::readiness(&key, model.pods.get(&key)?, ready),
-        }
+        })
     }
 }
 
@@ -65,11 +65,10 @@ pub fn reconcile<'a>(
     let pod_states = model.pods_on(name).map(|(key, pod)| (key, &pod.state));
     let is_refused = |key: &String| model.refused_pods.contains_key(key);
     let writes = plan_past_refusals(now, ruling, &node.state, pod_states.clone(), is_refused);
-    let is_closed = node.taints.iter().any(|taint| taint.key == HELD_TAINT);
     let taints = plan_taints(
         ruling,
         &node.state,
-        is_closed,
+        node.is_closed(),
         pod_states.map(|(_, pod)| pod),
     );
 

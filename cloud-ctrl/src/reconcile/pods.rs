@@ -4,14 +4,14 @@ use holdfast_core::policy::{Covers, Tolerations};
 use holdfast_proto::names::LIFTED_TOLERATIONS;
 use serde_json::{Value, json};
 
-use super::{Request, Verb};
+use super::{Request, Verb, pod_path};
 use crate::clock::time_of_day;
 use crate::view::node::{NOT_READY_TAINT, UNREACHABLE_TAINT};
 use crate::view::pod::PodView;
 use crate::view::record;
 
 /// Changes the tolerations and their record in one write.
-pub fn tolerations(key: &str, pod: &PodView, next: &Tolerations) -> Option<Request> {
+pub fn tolerations(key: &str, pod: &PodView, next: &Tolerations) -> Request {
     let mut operations = Vec::new();
     let mut set = |path: &str, value: Option<Value>| {
         operations.push(match value {
@@ -47,24 +47,19 @@ pub fn tolerations(key: &str, pod: &PodView, next: &Tolerations) -> Option<Reque
     );
     let stored = (!next.lifted.is_empty()).then(|| record::encode_pod(&next.lifted));
     set(&annotation, stored.map(Value::from));
-    Some(Request::new(
+    Request::new(
         Verb::JsonPatch,
-        path(key)?,
+        pod_path(key),
         &pod.version,
         operations.into(),
-    ))
+    )
 }
 
 /// Changes the status alone, as the stock controller does, so that the override can be told from a
 /// kubelet's report.
-pub fn readiness(key: &str, pod: &PodView, ready: bool) -> Option<Request> {
+pub fn readiness(key: &str, pod: &PodView, ready: bool) -> Request {
     let status = if ready { "True" } else { "False" };
     let condition = json!({"type": "Ready", "status": status, "lastTransitionTime": time_of_day()});
     let body = json!({"status": {"conditions": [condition]}});
-    Some(Request::new(Verb::StrategicPatch, path(key)?, &pod.version, body).on("/status"))
-}
-
-fn path(key: &str) -> Option<String> {
-    let (namespace, name) = key.split_once('/')?;
-    Some(format!("/api/v1/namespaces/{namespace}/pods/{name}"))
+    Request::new(Verb::StrategicPatch, pod_path(key), &pod.version, body).on("/status")
 }

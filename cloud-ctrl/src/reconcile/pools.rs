@@ -17,7 +17,6 @@ use crate::clock::time_of;
 use crate::events::Remark;
 use crate::model::{Model, Purpose};
 use crate::view::mesh;
-
 use crate::view::pool::{GRANT_LABEL, GrantView, PoolView};
 
 const RBAC: &str = "rbac.authorization.k8s.io";

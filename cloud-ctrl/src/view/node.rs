@@ -42,6 +42,15 @@ pub struct Readiness {
     pub facts: HubFacts,
 }
 
+impl NodeView {
+    /// Whether the controller has closed it to new pods.
+    pub fn is_closed(&self) -> bool {
+        self.taints
+            .iter()
+            .any(|taint| taint.key == names::HELD_TAINT)
+    }
+}
+
 impl From<Node> for NodeView {
     fn from(node: Node) -> Self {
         let metadata = node.metadata;
