@@ -135,10 +135,12 @@ pub(super) async fn measure(bench: &mut Bench<'_>, scratch: &Path) -> Result<()>
 fn audited_writes(scratch: &Path) -> Result<Vec<String>> {
     let log = std::fs::read_to_string(scratch.join(AUDIT_LOG))?;
     // The last line may be half written.
-    let entries = log
-        .lines()
-        .filter_map(|line| serde_json::from_str::<Audited>(line).ok());
-    Ok(entries.map(|entry| entry.object_ref.resource).collect())
+    let lines = log
+        .split_inclusive('\n')
+        .filter(|line| line.ends_with('\n'));
+    lines
+        .map(|line| Ok(serde_json::from_str::<Audited>(line)?.object_ref.resource))
+        .collect()
 }
 
 #[derive(Deserialize)]
@@ -204,7 +206,7 @@ async fn until_held(admin: &Admin, count: usize) -> Result<()> {
     let nodes = Api::<Node>::all(admin.0.clone());
     let mut changes = pin!(watcher(nodes, watcher::Config::default()).applied_objects());
     let (deadline, mut held) = (
-        Instant::now() + SETTLE_TIMEOUT + Duration::from_secs(count as u64),
+        Instant::now() + SETTLE_TIMEOUT * count.div_ceil(USUAL_NODES.into()) as u32,
         HashSet::new(),
     );
     while held.len() < count {

@@ -22,6 +22,7 @@ const GET_SPACING: Duration = Duration::from_millis(5);
 const GETS_PER_TURN: usize = 20;
 /// For the tail of the latency, which takes many more samples than a mean.
 const PAIRS_PER_ROUND: usize = 5000;
+const PAIRED: [&str; 2] = [HUB, DIRECT];
 const PAIR_SPACING: Duration = Duration::from_micros(2500);
 const EVENTS_PER_ROUND: usize = 600;
 const EVENT_SPACING: Duration = Duration::from_millis(10);
@@ -103,6 +104,9 @@ async fn gets(site: &Site, peers: &[Peer], count: usize, samples: &mut Samples) 
     }
     for (peer, (_, used, latencies)) in peers.iter().zip(tallies) {
         samples.add("p50", peer, percentile(&latencies, 50));
+        if !PAIRED.contains(&peer.name) {
+            samples.add("p99", peer, percentile(&latencies, 99));
+        }
         if peer.meter.is_some() {
             samples.add("cpu_per_get", peer, micros(used) / latencies.len() as f64);
         }
@@ -114,10 +118,7 @@ async fn gets(site: &Site, peers: &[Peer], count: usize, samples: &mut Samples) 
 /// pairs, in random order, and each pause is as likely to meet the one as the other.
 async fn tails(site: &Site, peers: &[Peer], count: usize, samples: &mut Samples) -> Result<()> {
     let mut pair = Vec::new();
-    for peer in peers
-        .iter()
-        .filter(|peer| [HUB, DIRECT].contains(&peer.name))
-    {
+    for peer in peers.iter().filter(|peer| PAIRED.contains(&peer.name)) {
         pair.push((peer, peer.endpoint.connect().await?, Vec::new()));
     }
     let mut due = Instant::now();
